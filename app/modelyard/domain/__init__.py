@@ -1,0 +1,1 @@
+"""The types and naming rules that every other package shares."""

@@ -1,0 +1,88 @@
+"""What a reader finds in a model, in terms that hold for every format."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+Dimension = int | str | None
+"""A size, a symbol that stands for one, or unknown."""
+
+TensorRole = Literal["parameter", "buffer", "constant"]
+
+Encoding = Literal["little", "big", "varint", "fields", "prefixed"]
+"""How values are written: at a fixed width in either byte order, as packed protobuf varints,
+as one protobuf field each, or each behind a big-endian int32 length."""
+
+
+@dataclass(slots=True)
+class Port:
+    """One input or output of a model."""
+
+    name: str
+    dtype: str | None
+    shape: list[Dimension] | None
+
+
+@dataclass(slots=True)
+class Edge:
+    """Where a layer in a graph gets one of its inputs."""
+
+    layer: str
+    output: int | None = None
+    """Which of that layer's outputs, from 0; null for all of it."""
+
+
+@dataclass(slots=True)
+class Layer:
+    path: str
+    """Unique in the version and stable across saves."""
+    name: str
+    type: str
+    parent: str | None = None
+    parameter_count: int = 0
+    """Of the layer and all inside it, counting shared values once."""
+    output_shape: list[Any] | None = None
+    """Dimensions, or a list of shapes for several outputs."""
+    attributes: dict[str, Any] = field(default_factory=dict)
+    inputs: list[Edge] = field(default_factory=list)
+    internal: bool = False
+    """Whether it is a part of its parent that the framework built, not the author."""
+
+
+class Placement(NamedTuple):
+    """Where a tensor's values lie: bytes `start` to `end` of a file."""
+
+    file: str
+    start: int
+    end: int
+    encoding: Encoding = "little"
+    offset: int = 0  # In elements, once the bytes are decoded.
+    strides: tuple[int, ...] | None = None  # In elements; None is row-major.
+
+
+@dataclass(slots=True)
+class Tensor:
+    name: str
+    """Unique in the version and stable across saves."""
+    layer: str | None
+    role: TensorRole
+    dtype: str
+    shape: tuple[int, ...]
+    digest: str = ""
+    """Of the values alone, however the file lays them out."""
+    non_finite_count: int = 0
+
+
+@dataclass(slots=True)
+class Description:
+    format: str
+    files: list[str]
+    """The files that make up the model, the main one first."""
+    layers: list[Layer]
+    tensors: list[Tensor]
+    placements: dict[str, Placement]
+    """By tensor name."""
+    parameter_count: int | None
+    inputs: list[Port] | None = None
+    outputs: list[Port] | None = None
+    details: dict[str, Any] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)

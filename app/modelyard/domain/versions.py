@@ -1,0 +1,60 @@
+"""Models and versions, as services return them and the API shows them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from modelyard.domain.description import Port
+
+FileRole = Literal["model", "side"]
+
+
+@dataclass(frozen=True, slots=True)
+class FileInfo:
+    path: str
+    size: int
+    sha256: str
+    role: FileRole
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Verdict:
+    """What Modelyard found in a set of files."""
+
+    format: str
+    parameter_count: int | None
+    fingerprint: str | None
+    """Equal for two saves of one model."""
+    inputs: list[Port] | None
+    outputs: list[Port] | None
+    details: dict[str, Any]
+    """Facts that are particular to the format."""
+    warnings: list[str]
+    size: int
+    files: list[FileInfo]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Version(Verdict):
+    id: str
+    model: str
+    number: int
+    label: str | None
+    aliases: list[str]
+    description: str
+    tags: dict[str, str]
+    metrics: dict[str, float]
+    created_at: datetime
+    created_by: str
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    name: str
+    latest: int
+    """The number of the newest version, whose format and size follow."""
+    format: str
+    size: int
+    aliases: dict[str, int]
+    created_at: datetime
+    updated_at: datetime

@@ -1,0 +1,74 @@
+"""Every failure that Modelyard reports. A class's `code` is part of the API."""
+
+from typing import Any, ClassVar
+
+
+class ModelyardError(Exception):
+    code: ClassVar[str] = "internal_error"
+
+    def __init__(self, detail: str, **facts: Any) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.facts = facts  # For programs; sent beside the detail.
+
+
+class InvalidRequest(ModelyardError):
+    code = "invalid_request"
+
+
+class DigestMismatch(ModelyardError):
+    code = "digest_mismatch"
+
+
+class Unauthenticated(ModelyardError):
+    code = "unauthenticated"
+
+
+class Forbidden(ModelyardError):
+    code = "forbidden"
+
+
+class NotFound(ModelyardError):
+    code = "not_found"
+
+
+class Conflict(ModelyardError):
+    code = "conflict"
+
+
+class SeveralFiles(ModelyardError):
+    code = "several_files"
+
+
+class TooLarge(ModelyardError):
+    code = "too_large"
+
+
+class RangeNotSatisfiable(ModelyardError):
+    code = "range_not_satisfiable"
+
+
+class InvalidModel(ModelyardError):
+    code = "invalid_model"
+
+
+class DamagedData(ModelyardError):
+    code = "damaged_data"
+
+
+class Unavailable(ModelyardError):
+    code = "unavailable"
+
+
+class CatalogMismatch(ModelyardError):
+    code = "catalog_mismatch"
+
+
+class StorageFull(ModelyardError):
+    code = "storage_full"
+
+
+class InvalidSetup(ModelyardError):
+    """The server cannot start with these settings or this data."""
+
+    code = "invalid_setup"
