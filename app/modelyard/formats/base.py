@@ -1,0 +1,92 @@
+"""What a format is given and what it must provide."""
+
+import mmap
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import ClassVar, NamedTuple, Protocol, Self
+
+from modelyard.domain.description import Description
+from modelyard.errors import InvalidModel
+
+MAX_STRUCTURE_BYTES = 64 << 20  # All of a model file that is not tensor values.
+MAX_LAYERS = 200_000
+MAX_TENSORS = 500_000
+MAX_RANK = 32
+
+
+InputShapes = Sequence[tuple[int | None, ...]]
+"""The shape of each input, as the user gives it. Empty when none is given."""
+
+
+class Checksum(Protocol):
+    def update(self, data: bytes | memoryview, /) -> None: ...
+
+    def digest(self) -> bytes: ...
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class File:
+    path: str
+    data: memoryview
+    checksum: bytes | None = None
+    """The result of the format's `running_checksum`, if it ran while the file arrived."""
+
+    @classmethod
+    def open(cls, location: str | os.PathLike[str], path: str | None = None) -> Self:
+        """Map a file into memory, which reads only the pages that are touched."""
+        with Path(location).open("rb") as stream:
+            empty = os.fstat(stream.fileno()).st_size == 0
+            data = b"" if empty else mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+        return cls(path or Path(location).name, memoryview(data))
+
+    @property
+    def extension(self) -> str:
+        return PurePosixPath(self.path).suffix.lower()
+
+    def head(self, size: int) -> bytes:
+        return bytes(self.data[:size])
+
+
+class Found(NamedTuple):
+    """A model that was read. Only the one that the catalog describes is given input shapes."""
+
+    files: list[str]
+    describe: Callable[[InputShapes], Description]
+
+
+class Format(ABC):
+    name: ClassVar[str]
+    title: ClassVar[str]
+    extensions: ClassVar[tuple[str, ...]]
+    """A file named so must be valid. The first is for files that arrive without a name."""
+
+    @abstractmethod
+    def recognises(self, file: File) -> bool:
+        """Whether the content is of this format, intact or not. Looks at little of it."""
+
+    @abstractmethod
+    def read(self, own: Sequence[File], files: Mapping[str, File]) -> list[Found]:
+        """Validate each model among the recognised files `own`."""
+
+    def running_checksum(self, head: bytes) -> Checksum | None:
+        """A checksum that `read` will need of a file that starts so, to run as it arrives."""
+        return None
+
+
+@contextmanager
+def blaming(place: str) -> Iterator[None]:
+    """Put the place at fault in front of any complaint about the model."""
+    try:
+        yield
+    except InvalidModel as error:
+        raise InvalidModel(f"{place}: {error.detail}", **error.facts) from None
+
+
+def sample(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, for a message."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

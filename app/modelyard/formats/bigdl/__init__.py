@@ -1,0 +1,1 @@
+"""BigDL model files, releases 0.4 to 2.4."""

@@ -1,0 +1,167 @@
+"""The serializer registry: what each type of module must hold, and how it is loaded."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from modelyard.errors import InvalidModel
+from modelyard.formats.bigdl import bigdl_pb2 as pb
+from modelyard.formats.bigdl.converters import Loading
+from modelyard.formats.bigdl.graph import load_graph
+from modelyard.formats.bigdl.module import Module
+from modelyard.formats.bigdl.shapes import Activity, Dims, Run, through_cell, through_keras
+from modelyard.formats.bigdl.tensors import View
+
+Shapes = Mapping[str, tuple[int, ...] | None]
+"""Tensors by name, in BigDL's order, each with its shape where the attributes tell it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serializer:
+    """The default serializer. A module type is an instance that states what is special."""
+
+    requires: Mapping[str, type] = field(default_factory=dict)
+    """Attributes that must be there and not null, with their Python types."""
+    parameters: Callable[[Module], Shapes] | None = None
+    """The parameters that the attributes call for."""
+    buffers: Callable[[Module], Shapes] | None = None
+    """Attributes that hold state which training changes but does not optimise."""
+    stored: Callable[[Module], list[View]] | None = None
+    """The parameters, for a type that keeps them in attributes."""
+    scratch: tuple[str, ...] = ()
+    """Attributes that hold gradients or working memory, which are no part of the model."""
+    fixed: bool = False
+    """Whether the parameters of the modules inside are constants."""
+    check: Callable[[Module], str | None] | None = None
+    """Anything else to verify. Raises InvalidModel, or returns a warning."""
+
+    output_shape: Callable[[Module, Dims], Activity] | None = None
+    """The output's shape, for a layer that takes one tensor. Raises Mismatch."""
+    flow: Callable[[Module, Activity, Run], Activity] | None = None
+    """The same for a layer that takes a table, or runs other modules."""
+    batch_input: Callable[[Module], Activity] | None = None
+    """What the attributes alone say about the shape of a batch of input."""
+    batch_output: Callable[[Module], Activity] | None = None
+    """The same about the output, for a layer that leaves its input open."""
+
+    container: ClassVar[bool] = False
+
+    def load(self, module: Module, message: pb.BigDLModule, loader: Loading) -> list[str]:
+        """Finish and check a module whose attributes are loaded. Returns warnings."""
+        for name, kind in self.requires.items():
+            module.get(name, kind)
+        warning = self.check and self.check(module)
+        warnings = [warning] if warning else []
+        if self.parameters:
+            warnings += _compare("parameter", self.parameters(module), self.listed(module))
+        if self.buffers:
+            expected = self.buffers(module)
+            warnings += _compare("buffer", expected, [module.get(key, View) for key in expected])
+        return warnings
+
+    def listed(self, module: Module) -> list[View]:
+        """The parameters that the module lists, which may be those of its descendants."""
+        listed = module.parameters
+        if listed is None:
+            listed = [view for view in (module.weight, module.bias) if view]
+        if self.stored:
+            known = {view.key for view in listed}
+            return [view for view in self.stored(module) if view.key not in known] + listed
+        return listed
+
+    def named(self, module: Module) -> dict[str, View]:
+        listed = self.listed(module)
+        if self.parameters:
+            return dict(zip(self.parameters(module), listed, strict=True))
+        fields = {id(module.weight): "weight", id(module.bias): "bias"}
+        return {fields.get(id(view), f"parameter_{at}"): view for at, view in enumerate(listed, 1)}
+
+
+def _compare(kind: str, expected: Shapes, found: list[View]) -> list[str]:
+    if len(found) != len(expected):
+        raise InvalidModel(
+            f"its attributes call for {len(expected)} {kind} tensors "
+            f"({', '.join(expected) or 'none'}), but it has {len(found)}"
+        )
+    warnings = []
+    for (name, shape), view in zip(expected.items(), found, strict=True):
+        if shape is not None and shape != view.shape:
+            problem = (
+                f"{name} has shape {list(view.shape)}, but the attributes call for {list(shape)}"
+            )
+            # A layer that was given its initial weight keeps that tensor's shape.
+            if math.prod(shape) != view.size or min(shape, default=0) < 0:
+                raise InvalidModel(problem)
+            warnings.append(problem)
+    return warnings
+
+
+@dataclass(frozen=True, kw_only=True)
+class ContainerSerializer(Serializer):
+    container: ClassVar[bool] = True
+
+    def load(self, module: Module, message: pb.BigDLModule, loader: Loading) -> list[str]:
+        module.children = [loader.module(child) for child in message.subModules]
+        self.connect(module, message)
+        return super().load(module, message, loader)
+
+    def connect(self, module: Module, message: pb.BigDLModule) -> None:
+        """Read how the children are joined, where their order does not say it."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class GraphSerializer(ContainerSerializer):
+    def connect(self, module: Module, message: pb.BigDLModule) -> None:
+        module.graph = load_graph(module, [child.preModules for child in message.subModules])
+
+
+@dataclass(frozen=True, kw_only=True)
+class KerasSerializer(ContainerSerializer):
+    """A Keras-style layer, whose one child is the core module that implements it."""
+
+    def connect(self, module: Module, message: pb.BigDLModule) -> None:
+        if len(module.children) > 1:
+            raise InvalidModel(f"a Keras layer has one implementation, not {len(module.children)}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CellSerializer(Serializer):
+    """One step of a recurrent layer. Its `cell` attribute holds the modules that compute it."""
+
+    def load(self, module: Module, message: pb.BigDLModule, loader: Loading) -> list[str]:
+        module.get("cell", Module)
+        return super().load(module, message, loader)
+
+
+DEFAULT = Serializer()
+CONTAINER = ContainerSerializer()
+CELL = CellSerializer(flow=through_cell)
+KERAS = KerasSerializer(flow=through_keras)
+
+
+class Registry:
+    def __init__(self) -> None:
+        self._serializers: dict[str, Serializer] = {}
+
+    def register(self, types: str, serializer: Serializer) -> None:
+        """`types` are separated by spaces: BigDL's without their prefix, others in full."""
+        for name in types.split():
+            if name in self._serializers:
+                raise ValueError(f"a serializer for {name} is already registered")
+            self._serializers[name] = serializer
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._serializers
+
+    def dispatch(self, name: str, message: pb.BigDLModule) -> Serializer:
+        if serializer := self._serializers.get(name):
+            return serializer
+        if "is_keras_module" in message.attr:
+            return KERAS
+        if message.subModules:
+            return CONTAINER
+        return CELL if "is_cell_module" in message.attr else DEFAULT
+
+
+registry = Registry()

@@ -1,0 +1,77 @@
+"""Names what a file is when it is not a model that we read, so that a refusal can say why."""
+
+import re
+from typing import NamedTuple
+
+from modelyard.formats.base import File
+
+_HEAD = 4096
+
+
+class Kind(NamedTuple):
+    what: str
+    advice: str = ""
+    weights: bool = False  # Whether it is a model of a format that we do not read.
+
+    def __str__(self) -> str:
+        return f"this is {self.what}" + (f"; {self.advice}" if self.advice else "")
+
+
+EMPTY = Kind("an empty file")
+LFS_POINTER = Kind("a Git LFS pointer, not the file that it points to", "run `git lfs pull`")
+APPLE_DOUBLE = Kind("macOS metadata about another file")
+SENTENCEPIECE = Kind("a SentencePiece vocabulary")
+TIKTOKEN = Kind("a tiktoken vocabulary")
+_UNPACK = "unpack it and push the files"
+
+_SIGNATURES = [
+    (rb"\Z", EMPTY),
+    (rb"(\xef\xbb\xbf)?version https://git-lfs", LFS_POINTER),
+    (rb"\x00\x05\x16\x07", APPLE_DOUBLE),
+    (
+        rb"\xac\xed\x00\x05",
+        Kind("Java-serialized", "save it with saveModule, not save, in BigDL", weights=True),
+    ),
+    (rb"PK\x03\x04.{26}[^\x00]{0,200}?data\.pkl", Kind("a PyTorch checkpoint", weights=True)),
+    (rb"\x80\x02\x8a\x0al\xfc\x9cF", Kind("a PyTorch checkpoint", weights=True)),
+    (
+        rb"\x80[\x02-\x05][\x95c}(\]].*?(joblib|sklearn)",
+        Kind("a joblib or scikit-learn pickle", weights=True),
+    ),
+    (rb"\x80[\x02-\x05][\x95c}(\]]", Kind("a Python pickle", weights=True)),
+    (rb"GGUF[\x01-\x09]\x00\x00\x00", Kind("a GGUF model", weights=True)),
+    (rb"\x89HDF\r\n", Kind("an HDF5 file, such as a Keras model", weights=True)),
+    (rb".{4}TFL3", Kind("a TensorFlow Lite model", weights=True)),
+    (rb"\x93NUMPY", Kind("a NumPy array")),
+    (rb"PK\x03\x04", Kind("a zip archive", _UNPACK)),
+    (rb"\x1f\x8b\x08", Kind("gzip-compressed", _UNPACK)),
+    (rb"\x28\xb5\x2f\xfd", Kind("zstd-compressed", _UNPACK)),
+    (rb".{257}ustar", Kind("a tar archive", _UNPACK)),
+    (rb"crc\x00", Kind("a Hadoop checksum file")),
+    (rb"(\x0a.\x0a[^\x00].{1,40}?\x15.{4}(\x18[\x01-\x06])?){3}", SENTENCEPIECE),
+    (rb"([A-Za-z0-9+/]+=* \d+\r?\n){3}", TIKTOKEN),
+    (
+        rb"(\xef\xbb\xbf)?\s*<(?i:!doctype html|html|head|body|\?xml)",
+        Kind("an HTML or XML page", "a failed download may have saved its error page"),
+    ),
+    (
+        rb'(name: "[^\n]*\s+)?(subModules \{|weight \{|bias \{|moduleType: ")',
+        Kind("a BigDL definition in text form, from saveDefinition", "save it with saveModule"),
+    ),
+]
+_PATTERNS = [(re.compile(pattern, re.DOTALL), kind) for pattern, kind in _SIGNATURES]
+
+
+def identify(file: File) -> Kind | None:
+    head = file.head(_HEAD)
+    return next((kind for pattern, kind in _PATTERNS if pattern.match(head)), None)
+
+
+def transfer_damage(file: File) -> str | None:
+    """What happened to a binary file that was handled as text, if that shows."""
+    head = file.head(1 << 20)
+    if head.count(b"\n") == head.count(b"\r\n") > 2:
+        return "every LF byte in it became CRLF, as in a text-mode transfer or Git's autocrlf"
+    if head.count("\ufffd".encode()) > 2 and b"\xff" not in head:
+        return "it was decoded as UTF-8 text and written back, which replaced some of its bytes"
+    return None

@@ -1,0 +1,130 @@
+"""Turns the bytes of a tensor into an array, copying nothing where the encoding allows."""
+
+import math
+import mmap
+import struct
+import tempfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from modelyard.domain.chunks import CHUNK_SIZE
+from modelyard.domain.description import Encoding, Placement
+from modelyard.errors import InvalidModel
+from modelyard.formats import dtypes
+from modelyard.formats.wire import Scanner
+
+Array = NDArray[Any]
+
+BLOCK_SIZE = CHUNK_SIZE  # Equal, so that the digest of a chunk is also that of a block.
+_VARINT_WINDOW = 1 << 18
+
+
+def array(dtype: str, shape: tuple[int, ...], placement: Placement, data: memoryview) -> Array:
+    """A tensor, from the bytes that its placement covers."""
+    flat = decode(dtype, placement.encoding, data)
+    return view(flat, shape, placement.offset, placement.strides)
+
+
+def view(
+    flat: Array, shape: tuple[int, ...], offset: int, strides: tuple[int, ...] | None
+) -> Array:
+    if strides is None:
+        return flat[offset : offset + math.prod(shape)].reshape(shape)
+    if offset + reach(shape, strides) > flat.size:  # as_strided would read foreign memory.
+        raise InvalidModel("a tensor reaches past the end of its values")
+    return as_strided(flat[offset:], shape, [stride * flat.itemsize for stride in strides])
+
+
+def reach(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
+    """How many elements lie from a view's first to its last."""
+    if 0 in shape:
+        return 0
+    return 1 + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
+
+
+def decode(dtype: str, encoding: Encoding, data: memoryview) -> Array:
+    kind = dtypes.NUMPY[dtype]
+    match encoding:
+        case "varint":
+            return _decode_varints(kind, data)
+        case "fields":
+            spans = Scanner(data).fields(0, len(data))
+            return np.array([bytes(data[start:end]) for _, _, start, end in spans], object)
+        case "prefixed":
+            return np.array(list(_prefixed(data)), object)
+    return np.frombuffer(data, kind.newbyteorder(">") if encoding == "big" else kind)
+
+
+def block_count(values: Array) -> int:
+    return -(-values.size // (BLOCK_SIZE // values.itemsize))
+
+
+def block(values: Array, index: int) -> Array:
+    """One run of the values: row-major, little-endian and at most BLOCK_SIZE bytes."""
+    step = BLOCK_SIZE // values.itemsize
+    flat = values.reshape(-1) if values.flags.c_contiguous else values.flat
+    run = flat[index * step : (index + 1) * step]
+    return run.astype(run.dtype.newbyteorder("<")) if run.dtype.byteorder == ">" else run
+
+
+def blocks(values: Array) -> Iterator[Array]:
+    return (block(values, index) for index in range(block_count(values)))
+
+
+def raw(run: Array) -> memoryview:
+    """The bytes of a block. A text element is its length as an int32, then its bytes."""
+    if run.dtype.hasobject:
+        return memoryview(b"".join(struct.pack("<i", len(item)) + item for item in run))
+    return run.view(np.uint8).data
+
+
+def scratch(size: int, kind: np.dtype[Any]) -> Array:
+    """A zeroed array. A large one is backed by a file, so that memory does not grow with it."""
+    if size * kind.itemsize <= BLOCK_SIZE or kind.hasobject:
+        return np.zeros(size, kind)
+    with tempfile.TemporaryFile() as file:
+        # Written out, since a full disk would otherwise show only as SIGBUS.
+        for start in range(0, size * kind.itemsize, BLOCK_SIZE):
+            file.write(bytes(min(BLOCK_SIZE, size * kind.itemsize - start)))
+        file.flush()
+        return np.frombuffer(mmap.mmap(file.fileno(), 0), kind)
+
+
+def count_varints(data: memoryview) -> int:
+    if data and data[-1] > 0x7F:
+        raise InvalidModel("it is damaged: a list of integers ends in the middle of one")
+    return sum(int(np.count_nonzero(run < 0x80)) for run in blocks(np.frombuffer(data, np.uint8)))
+
+
+def _decode_varints(kind: np.dtype[Any], data: memoryview) -> Array:
+    encoded = np.frombuffer(data, np.uint8)
+    decoded = scratch(count_varints(data), kind)
+    position = filled = 0
+    while position < encoded.size:
+        window = encoded[position : position + _VARINT_WINDOW]
+        ends = np.flatnonzero(window < 0x80) + 1
+        lengths = np.diff(ends, prepend=0)
+        if ends.size == 0 or lengths.max() > 10:
+            raise InvalidModel("it is damaged: an integer is longer than 10 bytes")
+        starts = ends - lengths
+        shifts = 7 * (np.arange(ends[-1]) - np.repeat(starts, lengths))
+        digits = (window[: ends[-1]] & 0x7F).astype(np.uint64) << shifts.astype(np.uint64)
+        numbers = np.bitwise_or.reduceat(digits, starts)
+        # A type without a field of its own is stored as its bits.
+        bits = numbers != 0 if kind.kind == "b" else numbers.astype(f"<u{kind.itemsize}")
+        decoded[filled : filled + ends.size] = bits.view(kind)
+        filled += ends.size
+        position += int(ends[-1])
+    return decoded
+
+
+def _prefixed(data: memoryview) -> Iterator[bytes]:
+    position = 0
+    while position < len(data):
+        end = position + 4 + int.from_bytes(data[position : position + 4], "big")
+        yield bytes(data[position + 4 : end])
+        position = end

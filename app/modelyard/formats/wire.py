@@ -1,0 +1,118 @@
+"""Walks protobuf bytes without parsing them, so that large payloads are never copied."""
+
+from collections.abc import Iterator
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError, Message
+
+from modelyard.errors import InvalidModel
+from modelyard.formats.base import MAX_STRUCTURE_BYTES
+
+VARINT, FIXED64, LENGTH, FIXED32 = 0, 1, 2, 5
+MAX_FIELDS = 10_000_000
+MAX_MESSAGE_BYTES = 2**31 - 1
+
+M = TypeVar("M", bound=Message)
+
+Field = tuple[int, int, int, int]
+"""Number, wire type, and the start and end of the value. The next field starts at that end."""
+
+
+class Scanner:
+    def __init__(self, data: memoryview) -> None:
+        self.data = data
+        self._budget = MAX_FIELDS
+
+    def fields(self, position: int, end: int, *, clip: bool = False) -> Iterator[Field]:
+        """The fields of the message between two offsets. `clip` tolerates a cut-off last one."""
+        data = self.data
+        while position < end:
+            self._budget -= 1
+            if self._budget < 0:
+                raise InvalidModel(f"it has more than {MAX_FIELDS:,} protobuf fields")
+            tag, start = data[position], position + 1
+            if tag > 0x7F:
+                tag, start = self.varint(position, end)
+            kind = tag & 7
+            if tag < 8 or kind not in (LENGTH, VARINT, FIXED32, FIXED64):
+                raise InvalidModel(f"it is damaged: byte {position:,} starts no protobuf field")
+            if kind == LENGTH:
+                length, start = self.varint(start, end)
+                stop = start + length
+            elif kind == VARINT:
+                stop = self.varint(start, end)[1]
+            else:
+                stop = start + (4 if kind == FIXED32 else 8)
+            if stop > end and not clip:
+                raise self._overrun(position, stop, end)
+            position = min(stop, end)
+            yield tag >> 3, kind, start, position
+
+    def messages(self, number: int, start: int, end: int) -> Iterator[tuple[int, int]]:
+        """Where each length-delimited field with this number lies."""
+        for found, kind, first, last in self.fields(start, end):
+            if found == number and kind == LENGTH:
+                yield first, last
+
+    def varint(self, position: int, end: int) -> tuple[int, int]:
+        """The value at an offset, and the offset after it."""
+        data, value, shift = self.data, 0, 0
+        while position < end:
+            byte = data[position]
+            position += 1
+            if byte < 0x80:
+                return value | byte << shift, position
+            value |= (byte & 0x7F) << shift
+            shift += 7
+            if shift > 63:
+                raise InvalidModel(f"it is damaged: the number before byte {position:,} never ends")
+        raise self._overrun(position, position + 1, end)
+
+    def int32(self, start: int, end: int) -> int:
+        return (self.varint(start, end)[0] + 2**31) % 2**32 - 2**31
+
+    def _overrun(self, position: int, stop: int, end: int) -> InvalidModel:
+        if end == len(self.data):
+            return InvalidModel(
+                f"it is truncated: it has {end:,} bytes, and the field at byte {position:,} "
+                f"needs at least {stop:,}"
+            )
+        return InvalidModel(f"it is damaged: the field at byte {position:,} overruns its message")
+
+
+def check_message_size(data: memoryview) -> None:
+    if len(data) > MAX_MESSAGE_BYTES:
+        raise InvalidModel(f"it has {len(data):,} bytes, and no protobuf parser reads over 2 GiB")
+
+
+def check_structure_size(size: int) -> None:
+    if size > MAX_STRUCTURE_BYTES:
+        raise InvalidModel(
+            f"its structure, apart from tensor values, is over {MAX_STRUCTURE_BYTES >> 20} MiB"
+        )
+
+
+def parse(kind: type[M], pieces: list[bytes | memoryview]) -> M:
+    """Parse what is left of a message once its payloads have been stepped over."""
+    check_structure_size(sum(map(len, pieces)))
+    try:
+        return kind.FromString(b"".join(pieces))
+    except DecodeError as error:
+        if "depth" in str(error).lower():
+            raise InvalidModel("it is nested more than 100 protobuf messages deep") from None
+        raise InvalidModel(f"it is damaged: {error}") from None
+
+
+def encode_varint(value: int) -> bytes:
+    value %= 2**64
+    encoded = bytearray()
+    while value > 0x7F:
+        encoded.append(value & 0x7F | 0x80)
+        value >>= 7
+    encoded.append(value)
+    return bytes(encoded)
+
+
+def field_header(number: int, length: int) -> bytes:
+    """What stands before the value of a length-delimited field."""
+    return encode_varint(number << 3 | LENGTH) + encode_varint(length)
