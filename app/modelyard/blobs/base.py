@@ -1,0 +1,32 @@
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple, Protocol
+
+Parts = Sequence[bytes | memoryview]
+
+
+class Entry(NamedTuple):
+    key: str
+    size: int
+    modified: datetime
+
+
+class BlobStore(Protocol):
+    """Objects appear whole or not at all, and are durable once a call returns.
+
+    A failure is Unavailable or StorageFull; it never looks like a missing object.
+    """
+
+    def put(self, key: str, parts: Parts) -> None:
+        """Write the joined parts, replacing what is there."""
+
+    def create(self, key: str, data: bytes) -> bool:
+        """Write only if the key is free. Of racing callers, at most one is told True."""
+
+    def get(self, key: str) -> bytes | None: ...
+
+    def delete(self, key: str) -> None:
+        """Remove the object if it is there."""
+
+    def list(self, prefix: str) -> Iterator[Entry]:
+        """All objects under a prefix that ends in a slash, in no particular order."""

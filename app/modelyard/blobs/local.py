@@ -1,0 +1,104 @@
+"""A store in a folder. A write is: temporary file, fsync, rename, fsync of the folder."""
+
+import errno
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from modelyard.blobs.base import Entry, Parts
+from modelyard.errors import StorageFull, Unavailable
+
+TEMPORARY = "tmp/"
+
+
+@contextmanager
+def disk_errors(part: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):
+            raise StorageFull(f"the disk of {part} is full") from error
+        raise Unavailable(f"the disk of {part} failed: {error.strerror}") from error
+
+
+class LocalStore:
+    def __init__(self, root: Path) -> None:
+        self._root = root.absolute()
+        self._durable = {self._root.parent}
+        with disk_errors("the store"):
+            self._root.parent.mkdir(parents=True, exist_ok=True)
+            self._make_folder(self._root / TEMPORARY)
+
+    def put(self, key: str, parts: Parts) -> None:
+        with self._staged(key, parts) as (temporary, target):
+            temporary.replace(target)
+
+    def create(self, key: str, data: bytes) -> bool:
+        with self._staged(key, [data]) as (temporary, target):
+            try:
+                target.hardlink_to(temporary)  # Unlike a rename, this never replaces.
+            except FileExistsError:
+                return False
+            return True
+
+    def get(self, key: str) -> bytes | None:
+        with disk_errors("the store"):
+            try:
+                return (self._root / key).read_bytes()
+            except FileNotFoundError:
+                (self._root / TEMPORARY).stat()  # An unmounted disk is not a missing object.
+                return None
+
+    def delete(self, key: str) -> None:
+        with disk_errors("the store"):
+            (self._root / key).unlink(missing_ok=True)
+
+    def list(self, prefix: str) -> Iterator[Entry]:
+        with disk_errors("the store"):
+            (self._root / TEMPORARY).stat()
+            yield from self._list(prefix)
+
+    def _list(self, prefix: str) -> Iterator[Entry]:
+        with suppress(FileNotFoundError), os.scandir(self._root / prefix) as entries:
+            for entry in entries:
+                if entry.is_dir():
+                    yield from self._list(f"{prefix}{entry.name}/")
+                    continue
+                with suppress(FileNotFoundError):
+                    status = entry.stat()
+                    modified = datetime.fromtimestamp(status.st_mtime, UTC)
+                    yield Entry(prefix + entry.name, status.st_size, modified)
+
+    @contextmanager
+    def _staged(self, key: str, parts: Parts) -> Iterator[tuple[Path, Path]]:
+        temporary, target = self._root / TEMPORARY / secrets.token_hex(16), self._root / key
+        with disk_errors("the store"):
+            try:
+                with temporary.open("xb") as file:
+                    file.writelines(parts)
+                    file.flush()
+                    os.fsync(file.fileno())
+                self._make_folder(target.parent)
+                yield temporary, target
+                _sync(target.parent)
+            finally:
+                temporary.unlink(missing_ok=True)
+
+    def _make_folder(self, folder: Path) -> None:
+        # Finding it there is not enough: whoever made it may not have flushed it yet.
+        if folder not in self._durable:
+            self._make_folder(folder.parent)
+            folder.mkdir(exist_ok=True)
+            _sync(folder.parent)
+            self._durable.add(folder)
+
+
+def _sync(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,119 @@
+"""A store in an S3 bucket, using only what S3's clones have too."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import boto3
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError
+
+from modelyard.blobs.base import Entry, Parts
+from modelyard.errors import StorageFull, Unavailable
+
+_CONFIG = Config(
+    # Several clones reject the CRC headers and trailers that boto3 adds by default. The signed
+    # SHA-256 of the payload has the server verify each upload instead.
+    request_checksum_calculation="when_required",
+    response_checksum_validation="when_required",
+    signature_version="s3v4",
+    s3={"payload_signing_enabled": True},
+    connect_timeout=3,
+    read_timeout=10,
+    retries={"mode": "standard", "total_max_attempts": 3},
+    max_pool_connections=64,
+)
+_FULL = ("XMinioStorageFull", "QuotaExceeded", "InsufficientStorage")
+_ATTEMPTS = 3
+
+
+class S3Store:
+    def __init__(self, bucket: str, prefix: str = "") -> None:
+        self._bucket = bucket
+        self._prefix = f"{prefix.strip('/')}/".lstrip("/")
+        with _errors():
+            self._s3 = boto3.Session().client("s3", config=_CONFIG)
+
+    def put(self, key: str, parts: Parts) -> None:
+        with _errors():
+            self._s3.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=b"".join(parts))
+
+    def create(self, key: str, data: bytes) -> bool:
+        with _errors():
+            if self._has_conditional_writes:
+                return self._put_if_absent(key, data)
+        if self.get(key) is not None:
+            return False
+        self.put(key, [data])
+        return True
+
+    def get(self, key: str) -> bytes | None:
+        with _errors():
+            for attempt in range(1, _ATTEMPTS + 1):
+                try:
+                    body = self._s3.get_object(Bucket=self._bucket, Key=self._prefix + key)["Body"]
+                except self._s3.exceptions.NoSuchKey:
+                    break
+                try:
+                    return body.read()
+                except BotoCoreError:  # boto3 does not retry a body that breaks off.
+                    if attempt == _ATTEMPTS:
+                        raise
+        return None
+
+    def delete(self, key: str) -> None:
+        with _errors():
+            self._s3.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+
+    def list(self, prefix: str) -> Iterator[Entry]:
+        with _errors():
+            pages = self._s3.get_paginator("list_objects_v2")
+            for page in pages.paginate(Bucket=self._bucket, Prefix=self._prefix + prefix):
+                for item in page.get("Contents", ()):
+                    key = item["Key"].removeprefix(self._prefix)
+                    yield Entry(key, item["Size"], item["LastModified"])
+
+    @cached_property
+    def _has_conditional_writes(self) -> bool:
+        """Some clones refuse If-None-Match, and some ignore it."""
+        key = f"tmp/{secrets.token_hex(16)}"
+        try:
+            self._put_if_absent(key, b"probe")
+            return not self._put_if_absent(key, b"probe")
+        except ClientError as error:
+            if _status(error) not in (400, 501):
+                raise
+            return False
+        finally:
+            self.delete(key)
+
+    def _put_if_absent(self, key: str, data: bytes, attempts: int = _ATTEMPTS) -> bool:
+        try:
+            self._s3.put_object(
+                Bucket=self._bucket, Key=self._prefix + key, Body=data, IfNoneMatch="*"
+            )
+        except ClientError as error:
+            if _status(error) == 412:
+                return False
+            if _status(error) == 409 and attempts > 1:  # Another write to it was under way.
+                return self._put_if_absent(key, data, attempts - 1)
+            raise
+        return True
+
+
+def _status(error: ClientError) -> int | None:
+    return error.response.get("ResponseMetadata", {}).get("HTTPStatusCode")
+
+
+@contextmanager
+def _errors() -> Iterator[None]:
+    try:
+        yield
+    except ClientError as error:
+        code = error.response.get("Error", {}).get("Code")
+        if code in _FULL or _status(error) == 507:
+            raise StorageFull("the S3 store is full") from error
+        raise Unavailable(f"the S3 store answered {code}") from error
+    except BotoCoreError as error:
+        raise Unavailable(f"the S3 store cannot be reached ({type(error).__name__})") from error

@@ -1,0 +1,1 @@
+"""The SQL catalog: tables, and queries that never commit."""

@@ -1,0 +1,79 @@
+"""Chunk rows, and the leases that keep them while a push relies on them."""
+
+import secrets
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from modelyard.catalog.database import Connection, upsert
+from modelyard.catalog.tables import chunks, leases, namespaces, now, uploads, version_chunks
+
+LEASE_TIME = timedelta(hours=24)
+
+_UPLOAD: sa.BindParameter[str] = sa.bindparam("upload")
+_RELEASE = uploads.delete().where(uploads.c.id == _UPLOAD)
+_MARK_STORED = chunks.update().where(chunks.c.id == sa.bindparam("chunk")).values(stored=True)
+
+
+class Chunk(NamedTuple):
+    id: int
+    digest: str
+    generation: str
+    stored: bool
+
+    @property
+    def name(self) -> str:
+        """A chunk that is collected and written again gets a new generation, so a new name."""
+        return f"{self.digest}.{self.generation}"
+
+
+def begin_upload(tx: Connection) -> str:
+    upload = secrets.token_hex(16)
+    tx.execute(uploads.insert(), {"id": upload, "expires_at": now() + LEASE_TIME})
+    return upload
+
+
+def lease(tx: Connection, upload: str, namespace_id: int, sizes: Mapping[str, int]) -> list[Chunk]:
+    """Find or make a row for each digest, and hold it for the upload."""
+    if not sizes:
+        return []
+    common = {"namespace_id": namespace_id, "generation": secrets.token_hex(6), "stored": False}
+    # The idle update locks a row that exists. All writers lock in the order of digests.
+    locking = upsert(tx, chunks).on_conflict_do_update(
+        index_elements=["namespace_id", "digest"], set_={"size": chunks.c.size}
+    )
+    rows = tx.execute(
+        locking.returning(*chunks.c[Chunk._fields]),
+        [{**common, "digest": digest, "size": sizes[digest]} for digest in sorted(sizes)],
+    )
+    found = [Chunk(*row) for row in rows]
+    tx.execute(leases.insert(), [{"upload_id": upload, "chunk_id": chunk.id} for chunk in found])
+    return found
+
+
+def release(tx: Connection, upload: str) -> bool:
+    """End an upload and its leases. False if they had already been taken away."""
+    return tx.execute(_RELEASE, {"upload": upload}).rowcount > 0
+
+
+def mark_stored(tx: Connection, written: Iterable[Chunk]) -> None:
+    if ordered := sorted(written, key=lambda chunk: chunk.digest):
+        tx.execute(_MARK_STORED, [{"chunk": chunk.id} for chunk in ordered])
+
+
+def mark_damaged(tx: Connection, namespace: str, name: str) -> None:
+    digest, _, generation = name.partition(".")
+    owner = sa.select(namespaces.c.id).where(namespaces.c.name == namespace).scalar_subquery()
+    found = chunks.update().filter_by(namespace_id=owner, digest=digest, generation=generation)
+    tx.execute(found.values(stored=False))
+
+
+def link(tx: Connection, version_id: int, used: Iterable[Chunk]) -> None:
+    if rows := [{"version_id": version_id, "chunk_id": chunk.id} for chunk in used]:
+        tx.execute(version_chunks.insert(), rows)
+
+
+def any_stored(db: Connection) -> bool:
+    return db.scalar(sa.select(chunks.c.id).where(chunks.c.stored).limit(1)) is not None
