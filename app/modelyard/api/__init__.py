@@ -1,0 +1,1 @@
+"""The HTTP API: thin adapters over the services."""

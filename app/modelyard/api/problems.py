@@ -1,0 +1,113 @@
+"""The one place where errors become HTTP answers: RFC 9457 problem details."""
+
+import logging
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel, ConfigDict
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from modelyard import errors
+
+log = logging.getLogger(__name__)
+
+MEDIA_TYPE = "application/problem+json"
+
+STATUSES: dict[type[errors.ModelyardError], int] = {
+    errors.InvalidRequest: 400,
+    errors.DigestMismatch: 400,
+    errors.Unauthenticated: 401,
+    errors.Forbidden: 403,
+    errors.NotFound: 404,
+    errors.Conflict: 409,
+    errors.SeveralFiles: 409,
+    errors.TooLarge: 413,
+    errors.RangeNotSatisfiable: 416,
+    errors.InvalidModel: 422,
+    errors.ModelyardError: 500,
+    errors.DamagedData: 500,
+    errors.Unavailable: 503,
+    errors.CatalogMismatch: 503,
+    errors.InvalidSetup: 503,
+    errors.StorageFull: 507,
+}
+
+
+class Problem(BaseModel):
+    """An error. Programs should go by `code`; some codes bring further fields."""
+
+    model_config = ConfigDict(extra="allow")
+
+    title: str
+    status: int
+    code: str
+    detail: str
+
+
+RESPONSES: dict[int | str, dict[str, Any]] = {
+    status: {
+        "description": "An error",
+        "content": {MEDIA_TYPE: {"schema": Problem.model_json_schema()}},
+    }
+    for status in ("4XX", "5XX")
+}
+
+
+def install(app: FastAPI) -> None:
+    for kind in (errors.ModelyardError, RequestValidationError, HTTPException, ClientDisconnect):
+        app.add_exception_handler(kind, _answer)
+    app.add_exception_handler(Exception, _answer)
+
+
+async def _answer(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        code = {404: "not_found", 405: "method_not_allowed", 413: "too_large"}
+        detail = f"{request.method} {request.url.path}: {error.detail}"
+        return _problem(
+            error.status_code, code.get(error.status_code, "invalid_request"), detail, error.headers
+        )
+    known = translate(error)
+    status = STATUSES[type(known)]
+    if status >= 500 and known is error:
+        log.error("%s (%r)", known, known.__cause__)
+    return _problem(status, known.code, known.detail, _headers(known), known.facts)
+
+
+def translate(error: Exception) -> errors.ModelyardError:
+    match error:
+        case errors.ModelyardError():
+            return error
+        case RequestValidationError():
+            causes = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
+            return errors.InvalidRequest("; ".join(causes))
+        case ClientDisconnect():
+            return errors.InvalidRequest("the connection closed before the body was complete")
+    return errors.ModelyardError("the server failed; its log has the cause")
+
+
+def _headers(error: errors.ModelyardError) -> dict[str, str]:
+    match error:
+        case errors.Unauthenticated():
+            return {"WWW-Authenticate": "Bearer"}
+        case errors.Unavailable():
+            return {"Retry-After": "5"}
+        case errors.RangeNotSatisfiable():
+            return {"Content-Range": f"bytes */{error.facts['size']}"}
+    return {}
+
+
+def _problem(
+    status: int,
+    code: str,
+    detail: str,
+    headers: Mapping[str, str] | None,
+    facts: Mapping[str, Any] | None = None,
+) -> Response:
+    title = HTTPStatus(status).phrase
+    printable = detail.encode(errors="replace").decode()
+    body = Problem(title=title, status=status, code=code, detail=printable, **facts or {})
+    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)

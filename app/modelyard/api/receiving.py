@@ -1,0 +1,122 @@
+"""Streams the body of a push into a spool. A slow client holds no thread."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+from fastapi import Request
+from python_multipart.exceptions import FormParserError
+from python_multipart.multipart import MultipartParser, parse_options_header
+
+from modelyard.api import content_digest
+from modelyard.errors import InvalidRequest
+from modelyard.services.spool import Spool
+
+_FILE = {"type": "string", "format": "binary"}
+OPENAPI: dict[str, Any] = {
+    "requestBody": {
+        "required": True,
+        "description": "One model file under any content type, or a part for each file.",
+        "content": {
+            "application/octet-stream": {"schema": _FILE},
+            "multipart/form-data": {
+                "schema": {
+                    "type": "object",
+                    "properties": {"file": {"type": "array", "items": _FILE}},
+                }
+            },
+        },
+    }
+}
+
+
+async def receive(request: Request, spool: Spool, filename: str | None) -> None:
+    headers = request.headers
+    spool.check_size(int(headers.get("content-length", 0)))
+    if headers.get("content-encoding", "identity").lower() != "identity":
+        raise InvalidRequest("send the files as they are, without a Content-Encoding")
+    expected = content_digest.parse(headers.get("content-digest"))
+    media_type, parameters = parse_options_header(headers.get("content-type"))
+
+    parts = None
+    feed: Callable[[bytes], None] = spool.add
+    if media_type == b"multipart/form-data":
+        if filename:
+            raise InvalidRequest("`filename` names a raw body; in multipart each part has its own")
+        parts = _Parts(spool, parameters.get(b"boundary"))
+        feed = parts.feed
+    else:
+        spool.begin(filename or None, expected.pop("sha-256", None))  # The spool takes that one.
+
+    digests, size = content_digest.BodyDigests(expected), 0
+    async for data in request.stream():
+        size += len(data)
+        spool.check_size(size)
+        digests.update(data)
+        if data:
+            feed(data)
+        if spool.full:
+            for future in spool.pending:
+                if not future.done():
+                    await asyncio.wrap_future(future)
+            spool.flush()
+    digests.verify()
+    if parts and not parts.complete:
+        raise InvalidRequest("the multipart body ends before its closing boundary")
+
+
+class _Parts:
+    def __init__(self, spool: Spool, boundary: bytes | None) -> None:
+        if not boundary or len(boundary) > 200:
+            raise InvalidRequest("the multipart Content-Type has no valid boundary")
+        self.complete = False
+        self._spool = spool
+        self._headers: dict[bytes, bytes] = {}
+        self._name, self._value = bytearray(), bytearray()
+        self._parser = MultipartParser(
+            boundary,
+            {
+                "on_header_field": lambda data, start, end: self._name.extend(data[start:end]),
+                "on_header_value": lambda data, start, end: self._value.extend(data[start:end]),
+                "on_header_end": self._end_header,
+                "on_headers_finished": self._begin_file,
+                "on_part_data": lambda data, start, end: spool.add(memoryview(data)[start:end]),
+                "on_end": self._end,
+            },
+        )
+
+    def feed(self, data: bytes) -> None:
+        try:
+            self._parser.write(data)
+        except FormParserError as error:
+            raise InvalidRequest(f"the multipart body is malformed: {error}") from None
+
+    def _end_header(self) -> None:
+        self._headers[bytes(self._name).lower()] = bytes(self._value)
+        self._name.clear()
+        self._value.clear()
+
+    def _begin_file(self) -> None:
+        headers, self._headers = self._headers, {}
+        _, disposition = parse_options_header(headers.get(b"content-disposition"))
+        if not disposition.get(b"filename"):
+            name = disposition.get(b"name", b"")[:100].decode(errors="replace")
+            raise InvalidRequest(
+                f"the part {name!r} has no filename; every part is a file, and options go in the "
+                "query string"
+            )
+        if headers.get(b"content-transfer-encoding", b"").lower() in (
+            b"base64",
+            b"quoted-printable",
+        ):
+            raise InvalidRequest("send the files as they are, without a Content-Transfer-Encoding")
+        digest = headers.get(b"content-digest")
+        expected = content_digest.parse(digest.decode("latin-1")) if digest else {}
+        if expected and "sha-256" not in expected:
+            raise InvalidRequest("the Content-Digest of a part must have a sha-256")
+        self._spool.begin(
+            disposition[b"filename"].decode(errors="replace"), expected.get("sha-256")
+        )
+
+    def _end(self) -> None:
+        self.complete = True

@@ -1,0 +1,26 @@
+from fastapi import APIRouter, Request, Response
+
+from modelyard.api.dependencies import VERSION, Caller, Ctx, Name, Ref
+from modelyard.api.sending import download_route, send
+from modelyard.services import downloads
+
+router = APIRouter(tags=["Pull"])
+
+
+@download_route(router, VERSION + "/content")
+def get_content(ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request) -> Response:
+    """The model file, when the model is one file."""
+    return send(ctx, request, downloads.content(ctx, actor, name, ref))
+
+
+@download_route(router, VERSION + "/files/{path:path}")
+def get_file(
+    ctx: Ctx, actor: Caller, name: Name, ref: Ref, path: str, request: Request
+) -> Response:
+    return send(ctx, request, downloads.file(ctx, actor, name, ref, path))
+
+
+@download_route(router, VERSION + "/archive.tar")
+def get_archive(ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request) -> Response:
+    """All files of the version."""
+    return send(ctx, request, downloads.archive(ctx, actor, name, ref))

@@ -1,0 +1,125 @@
+"""Moves files to and from the store as chunks."""
+
+import logging
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from functools import partial
+
+from blake3 import blake3
+
+from modelyard.catalog import chunks as chunk_rows
+from modelyard.catalog.chunks import Chunk
+from modelyard.domain.chunks import Extent, Span, cut
+from modelyard.errors import DamagedData, ModelyardError
+from modelyard.formats import File, Inspection
+from modelyard.services.context import Context
+from modelyard.services.stored_format import chunk_key
+
+log = logging.getLogger(__name__)
+
+WRITES_AHEAD = 8
+READS_AHEAD = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    parts: dict[str, list[memoryview]]
+    """The bytes of each distinct chunk, by digest."""
+    layouts: dict[str, list[Extent]]
+    """Each file's extents, with digests where chunk names will be."""
+
+    def sizes(self) -> dict[str, int]:
+        return {digest: sum(map(len, parts)) for digest, parts in self.parts.items()}
+
+    def extents(self, leased: Iterable[Chunk]) -> dict[str, list[Extent]]:
+        names = {chunk.digest: chunk.name for chunk in leased}
+        return {
+            path: [Extent(names[digest], offset, length) for digest, offset, length in layout]
+            for path, layout in self.layouts.items()
+        }
+
+
+def plan(ctx: Context, files: Sequence[File], inspection: Inspection) -> Plan:
+    data = {file.path: file.data for file in files}
+    pieces = cut({path: len(view) for path, view in data.items()}, inspection.tensor_spans)
+
+    def views(spans: list[Span]) -> list[memoryview]:
+        return [data[path][start:end] for path, start, end in spans]
+
+    def digest(spans: list[Span]) -> str:
+        if len(spans) == 1 and spans[0] in inspection.hashed:
+            return inspection.hashed[spans[0]]
+        hasher = blake3()
+        for view in views(spans):
+            hasher.update(view)
+        return hasher.hexdigest()
+
+    digests = list(ctx.hashers.ahead(digest, pieces.chunks, 4))
+    return Plan(
+        {name: views(spans) for name, spans in zip(digests, pieces.chunks, strict=True)},
+        {
+            path: [Extent(digests[index], offset, length) for index, offset, length in layout]
+            for path, layout in pieces.layouts.items()
+        },
+    )
+
+
+def write(
+    ctx: Context, namespace: str, chunks: Sequence[Chunk], parts: Mapping[str, list[memoryview]]
+) -> None:
+    def put(chunk: Chunk) -> None:
+        ctx.store.put(chunk_key(namespace, chunk.name), parts[chunk.digest])
+
+    list(ctx.writers.ahead(put, chunks, WRITES_AHEAD))
+
+
+def fetch(ctx: Context, namespace: str, name: str) -> bytes:
+    """A whole chunk, verified."""
+    data = ctx.store.get(chunk_key(namespace, name))
+    if data is not None and blake3(data).hexdigest() == name.partition(".")[0]:
+        return data
+    state = "missing" if data is None else "damaged"
+    log.error("%s is %s", chunk_key(namespace, name), state)
+    with suppress(ModelyardError), ctx.db.write() as tx:
+        chunk_rows.mark_damaged(tx, namespace, name)
+    raise DamagedData(f"a stored chunk is {state}; pushing the same files again repairs it")
+
+
+def read(
+    ctx: Context, namespace: str, extents: Sequence[Extent]
+) -> Generator[memoryview, None, None]:
+    """The bytes of each extent in turn. No byte comes from a chunk that was not verified."""
+    last_use = {extent.chunk: index for index, extent in enumerate(extents)}
+    # A shared chunk is kept until its last use. Cutting leaves one of those open at a time.
+    keeps: list[str | None] = []
+    loads = []
+    kept = None
+    for index, (name, offset, _) in enumerate(extents):
+        if name != kept:
+            loads.append(name)
+        if last_use[name] > index and (kept is None or offset):
+            kept = name
+        elif name == kept and last_use[name] == index:
+            kept = None
+        keeps.append(kept)
+
+    with closing(ctx.readers.ahead(partial(fetch, ctx, namespace), loads, READS_AHEAD)) as loaded:
+        held: dict[str, bytes] = {}
+        for (name, offset, length), kept in zip(extents, keeps, strict=True):
+            data = held.get(name) or next(loaded)
+            if kept is None or kept == name:
+                held = {name: data} if kept else {}
+            yield memoryview(data)[offset : offset + length]
+
+
+def narrow(extents: Iterable[Extent], start: int, end: int) -> Iterator[Extent]:
+    """The extents of a range of a file's bytes."""
+    position = 0
+    for name, offset, length in extents:
+        first, last = max(start - position, 0), min(end - position, length)
+        if first < last:
+            yield Extent(name, offset + first, last - first)
+        position += length
+        if position >= end:
+            return
