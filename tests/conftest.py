@@ -1,0 +1,89 @@
+import os
+
+import hypothesis
+import pytest
+
+from modelyard.settings import Settings
+from tests.support import programs
+from tests.support.registry import running
+
+hypothesis.settings.register_profile("quick", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"no test may skip in CI: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def _own_environment(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("MODELYARD_", "AWS_")):
+            monkeypatch.delenv(name)
+    for name, value in programs.AWS_SETTINGS.items():
+        monkeypatch.setenv(name, value)
+
+
+def installed(make):
+    try:
+        return make()
+    except programs.NotInstalled as missing:
+        pytest.skip(str(missing))
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with installed(programs.Postgres) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def minio():
+    with installed(programs.Minio) as server:
+        yield server
+
+
+@pytest.fixture
+def local_settings(tmp_path):
+    return Settings(data_dir=tmp_path / "data", admin_token=programs.TOKEN)
+
+
+@pytest.fixture(params=["sqlite+folder", "postgres+minio"])
+def environment(request, tmp_path, monkeypatch):
+    """The variables that choose a new, empty catalog and store of each kind."""
+    variables = {
+        "MODELYARD_DATA_DIR": str(tmp_path / "data"),
+        "MODELYARD_ADMIN_TOKEN": programs.TOKEN,
+    }
+    if request.param == "postgres+minio":
+        s3 = request.getfixturevalue("minio")
+        variables |= s3.client_settings | {
+            "MODELYARD_DATABASE_URL": request.getfixturevalue("postgres").new_database(),
+            "MODELYARD_STORAGE_URL": s3.new_store(),
+        }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    return variables
+
+
+@pytest.fixture
+def settings(environment):
+    return Settings()
+
+
+@pytest.fixture
+def registry(settings):
+    """A live registry on each kind of catalog and store."""
+    with running(settings) as live:
+        yield live
+
+
+@pytest.fixture
+def local(local_settings):
+    """A live registry on SQLite and a folder, for what does not depend on either."""
+    with running(local_settings) as live:
+        yield live

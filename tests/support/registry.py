@@ -1,0 +1,100 @@
+"""A live registry in the test's own process, so that tests can reach behind it too."""
+
+import socket
+import threading
+from contextlib import closing, contextmanager
+
+import httpx
+import sqlalchemy as sa
+import uvicorn
+
+from modelyard.api.app import create_app
+from modelyard.services import operations
+from modelyard.services.context import Context
+from tests.support.programs import TOKEN, wait_until
+
+M = "/models/team/net"
+
+
+class Api(httpx.Client):
+    def __init__(self, url, token=TOKEN):
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        super().__init__(base_url=f"{url}/api/v1", headers=headers, timeout=120, verify=False)
+        self.url = url
+
+    def send_files(self, path, files, headers=None, **query):
+        """Bytes go as a raw body, and a dictionary of them as multipart."""
+        if isinstance(files, bytes):
+            return self.post(path, content=files, params=query, headers=headers)
+        parts = [("file", item) for item in files.items()]
+        return self.post(path, files=parts, params=query, headers=headers)
+
+    def push(self, files, model=M, **options):
+        return self.send_files(f"{model}/versions", files, **options)
+
+    def publish(self, files, model=M, **options):
+        response = self.push(files, model, **options)
+        assert response.status_code == 201, response.text
+        return response.json()
+
+    def read(self, path, **query):
+        response = self.get(path, params=query or None)
+        assert response.status_code == 200, response.text
+        return response.json()
+
+    def items(self, path, **query):
+        found = []
+        for _ in range(10_000):
+            page = self.read(path, **query)
+            found += page["items"]
+            if not page["next_cursor"]:
+                return found
+            query["cursor"] = page["next_cursor"]
+        raise AssertionError("the list never ends")
+
+
+class Registry(Api):
+    ctx: Context
+
+    def keys(self, prefix):
+        return sorted(entry.key for entry in self.ctx.store.list(prefix))
+
+    def stored_bytes(self):
+        return sum(entry.size for entry in self.ctx.store.list("chunks/"))
+
+    def count(self, table):
+        with self.ctx.db.read() as db:
+            return db.scalar(sa.select(sa.func.count()).select_from(table))
+
+    def flip_byte(self, key, position=0):
+        data = bytearray(self.ctx.store.get(key))
+        data[position] ^= 1
+        self.ctx.store.put(key, [bytes(data)])
+
+
+@contextmanager
+def running(settings):
+    with closing(Context(settings)) as ctx:
+        operations.prepare(ctx)
+    app = create_app(settings)
+    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        thread = threading.Thread(target=server.run, args=([listener],), daemon=True)
+        thread.start()
+        wait_until(lambda: server.started)
+        try:
+            with Registry(url) as registry:
+                registry.ctx = app.state.context
+                yield registry
+        finally:
+            server.should_exit = True
+            thread.join(30)
+
+
+def problem(response, status, code=None):
+    """Check that the answer is this error, and give its detail."""
+    assert response.status_code == status, response.text
+    assert response.headers["content-type"] == "application/problem+json"
+    assert code in (None, response.json()["code"]), response.text
+    return response.json()["detail"]
