@@ -52,6 +52,12 @@ class InvalidModel(ModelyardError):
     code = "invalid_model"
 
 
+class Unsupported(ModelyardError):
+    """The model is sound, but this cannot be done with it."""
+
+    code = "unsupported"
+
+
 class DamagedData(ModelyardError):
     code = "damaged_data"
 

@@ -112,6 +112,8 @@ def upgrade() -> None:
         sa.Column("description", Text, nullable=False),
         sa.Column("tags", sa.JSON, nullable=False),
         sa.Column("metrics", sa.JSON, nullable=False),
+        sa.Column("input_shapes", sa.JSON, nullable=False),
+        sa.Column("derivation", sa.JSON),
         sa.Column("created_at", Time, nullable=False),
         sa.Column("created_by", Text, nullable=False),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name="fk_versions_model_id"),

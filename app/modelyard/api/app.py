@@ -10,7 +10,7 @@ from fastapi import FastAPI
 
 from modelyard import __version__
 from modelyard.api import problems
-from modelyard.api.routes import catalog, health, pulls, pushes
+from modelyard.api.routes import catalog, derivations, health, pulls, pushes, tensors
 from modelyard.services import operations
 from modelyard.services.context import Context
 from modelyard.settings import Settings
@@ -44,7 +44,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
     )
     problems.install(app)
-    for routes in (catalog, pulls, pushes):
+    for routes in (catalog, pulls, pushes, tensors, derivations):
         app.include_router(routes.router, prefix=API_PREFIX)
     app.include_router(health.router)
     return app

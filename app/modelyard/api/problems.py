@@ -28,6 +28,7 @@ STATUSES: dict[type[errors.ModelyardError], int] = {
     errors.TooLarge: 413,
     errors.RangeNotSatisfiable: 416,
     errors.InvalidModel: 422,
+    errors.Unsupported: 422,
     errors.ModelyardError: 500,
     errors.DamagedData: 500,
     errors.Unavailable: 503,

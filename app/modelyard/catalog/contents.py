@@ -32,6 +32,7 @@ _LAYERS = (
 _TENSORS = sa.select(*tensors.c[_TENSOR_FIELDS], tensors.c.placement, tensors.c.position).where(
     tensors.c.version_id == _VERSION
 )
+_BY_HASH = _TENSORS.where(tensors.c.name_hash == sa.bindparam("hash"))
 
 
 class StoredFile(NamedTuple):
@@ -95,6 +96,16 @@ def layer_page(db: Connection, version_id: int, window: Window) -> Page[Layer]:
 def tensor_page(db: Connection, version_id: int, window: Window) -> Page[Tensor]:
     rows = _window(db, _TENSORS.order_by(tensors.c.position), tensors, version_id, window)
     return window.page(rows, lambda row: [row.position], lambda r: [_tensor(x).info for x in r])
+
+
+def all_tensors(db: Connection, version_id: int) -> list[StoredTensor]:
+    rows = db.execute(_TENSORS.order_by(tensors.c.position), {"version": version_id})
+    return list(map(_tensor, rows))
+
+
+def find_tensor(db: Connection, version_id: int, name: str) -> StoredTensor | None:
+    rows = db.execute(_BY_HASH, {"version": version_id, "hash": _hash(name)})
+    return next((_tensor(row) for row in rows.all() if row.name == name), None)
 
 
 def _window(

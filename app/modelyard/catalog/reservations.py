@@ -78,7 +78,7 @@ def insert(
     """Add a pending version. `identity` has the columns that say which it is and whose."""
     row = {
         **{name: getattr(verdict, name) for name in Verdict.__slots__ if name != "files"},
-        **{name: getattr(options, name) for name in ("label", "description", "tags", "metrics")},
+        **{name: getattr(options, name) for name in PushOptions.__slots__ if name in versions.c},
         **identity,
         "state": PENDING,
     }

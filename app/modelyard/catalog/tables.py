@@ -120,6 +120,8 @@ versions = Table(
     _required("description", Text),
     _required("tags", Json),
     _required("metrics", Json),
+    _required("input_shapes", Json),
+    Column("derivation", Json),
     _required("created_at", Time),
     _required("created_by", Text),
     UniqueConstraint("model_id", "number"),

@@ -10,8 +10,10 @@ import sqlalchemy as sa
 from modelyard.catalog import models as model_queries
 from modelyard.catalog.database import Connection
 from modelyard.catalog.tables import aliases, files, models, versions
+from modelyard.domain.derivation import Derivation
 from modelyard.domain.description import Port
 from modelyard.domain.names import LATEST, ModelName, Ref
+from modelyard.domain.options import InputShape
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.versions import FileInfo, Version
 from modelyard.errors import NotFound
@@ -80,6 +82,11 @@ def label_number(db: Connection, model_id: int, label: str) -> int | None:
     return db.execute(query.where(versions.c.label == label)).scalar()
 
 
+def input_shapes(db: Connection, version_id: int) -> list[InputShape]:
+    found = db.scalar(sa.select(versions.c.input_shapes).where(versions.c.id == version_id))
+    return [tuple(shape) for shape in found or ()]
+
+
 def page(db: Connection, name: ModelName, window: Window) -> Page[Version]:
     """Newest first."""
     query = (
@@ -122,6 +129,7 @@ def load(db: Connection, ids: Sequence[int]) -> list[Version]:
             description=row.description,
             tags=row.tags,
             metrics=row.metrics,
+            derivation=row.derivation and Derivation(**row.derivation),
             created_at=row.created_at,
             created_by=row.created_by,
         )

@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import tempfile
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -43,6 +44,8 @@ def serve(
 
     with closing(_open(data_dir)) as ctx:
         token_saved = operations.prepare(ctx)
+    # Large tensors pass through temporary files, and /tmp is often kept in memory.
+    tempfile.tempdir = os.environ["TMPDIR"] = str(ctx.settings.spool_dir.absolute())
     url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
     print(f"Modelyard serves at {url}", flush=True)
     if token_saved:

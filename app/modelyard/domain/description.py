@@ -8,6 +8,9 @@ Dimension = int | str | None
 
 TensorRole = Literal["parameter", "buffer", "constant"]
 
+ROW_MAXIMA, ROW_MINIMA, ROW_SUMS = ":max", ":min", ":sum"
+"""End the names of the tensors that hold an int8 weight's statistics of its original rows."""
+
 Encoding = Literal["little", "big", "varint", "fields", "prefixed"]
 """How values are written: at a fixed width in either byte order, as packed protobuf varints,
 as one protobuf field each, or each behind a big-endian int32 length."""
@@ -57,6 +60,11 @@ class Placement(NamedTuple):
     encoding: Encoding = "little"
     offset: int = 0  # In elements, once the bytes are decoded.
     strides: tuple[int, ...] | None = None  # In elements; None is row-major.
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the bytes are just the values, row-major and little-endian."""
+        return self.encoding == "little" and self.strides is None and not self.offset
 
 
 @dataclass(slots=True)

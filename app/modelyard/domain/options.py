@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from modelyard.domain.derivation import Derivation
 from modelyard.domain.names import parse_new_ref
 from modelyard.errors import InvalidRequest
 
@@ -28,6 +29,7 @@ class PushOptions:
     tags: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     input_shapes: list[InputShape] = field(default_factory=list)
+    derivation: Derivation | None = None
 
 
 def parse_options(

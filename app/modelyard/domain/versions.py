@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from modelyard.domain.derivation import Derivation
 from modelyard.domain.description import Port
 
 FileRole = Literal["model", "side"]
@@ -44,6 +45,7 @@ class Version(Verdict):
     description: str
     tags: dict[str, str]
     metrics: dict[str, float]
+    derivation: Derivation | None
     created_at: datetime
     created_by: str
 

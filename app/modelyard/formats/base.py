@@ -3,12 +3,15 @@
 import mmap
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
+from numpy.typing import NDArray
+
+from modelyard.domain.derivation import QuantizedLayer
 from modelyard.domain.description import Description
 from modelyard.errors import InvalidModel
 
@@ -20,6 +23,24 @@ MAX_RANK = 32
 
 InputShapes = Sequence[tuple[int | None, ...]]
 """The shape of each input, as the user gives it. Empty when none is given."""
+
+
+Data = bytes | memoryview
+
+
+class Stream(NamedTuple):
+    """Bytes of known length that are made only when they are asked for."""
+
+    length: int
+    produce: Callable[[], Iterable[Data]]
+
+    @classmethod
+    def join(cls, *parts: "bytes | Stream") -> "Stream":
+        def produce() -> Iterator[Data]:
+            for part in parts:
+                yield from [part] if isinstance(part, bytes) else part.produce()
+
+        return cls(sum(len(p) if isinstance(p, bytes) else p.length for p in parts), produce)
 
 
 class Checksum(Protocol):
@@ -34,6 +55,8 @@ class File:
     data: memoryview
     checksum: bytes | None = None
     """The result of the format's `running_checksum`, if it ran while the file arrived."""
+    verified: bool = False
+    """Whether the file comes from the store, so that its checksums need no second look."""
 
     @classmethod
     def open(cls, location: str | os.PathLike[str], path: str | None = None) -> Self:
@@ -75,6 +98,26 @@ class Format(ABC):
     def running_checksum(self, head: bytes) -> Checksum | None:
         """A checksum that `read` will need of a file that starts so, to run as it arrives."""
         return None
+
+
+class WritableFormat(Format):
+    """A format that Modelyard also writes. The methods take the files of one model."""
+
+    forms: ClassVar[tuple[str, ...]]
+    """The names of the files that `convert` can give."""
+
+    @abstractmethod
+    def convert(self, files: Sequence[File], form: str) -> Stream: ...
+
+    @abstractmethod
+    def replace_tensors(
+        self, files: Sequence[File], arrays: Mapping[str, NDArray[Any]]
+    ) -> dict[str, Stream]:
+        """The model's files, by path, with these values in place of the present ones."""
+
+    @abstractmethod
+    def quantize(self, files: Sequence[File]) -> tuple[dict[str, Stream], list[QuantizedLayer]]:
+        """The files of the model with int8 weights, and what became of each layer."""
 
 
 @contextmanager

@@ -2,9 +2,8 @@
 
 import json
 import math
-import os
 from collections.abc import Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from functools import cache
 
 import numpy as np
@@ -17,7 +16,8 @@ from modelyard.formats import dtypes, values
 from modelyard.formats.base import File
 
 _WORTH_A_THREAD = 256 << 10
-_pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "digest")
+# NumPy's own test is slow for 16-bit floats; these exponent bits mark NaN and infinity.
+_EXPONENT_MASKS = {"float16": 0x7C00, "bfloat16": 0x7F80}
 
 _Result = tuple[bytes, int]
 
@@ -47,11 +47,11 @@ def measure(description: Description, files: Mapping[str, File]) -> dict[Span, s
     pending: list[list[_Result | Future[_Result]]] = []
     for dtype, shape, at in distinct:
         array = values.view(decode(dtype, *at[:4]), shape, at.offset, at.strides)
-        jobs = [
-            (array, index, dtypes.is_float(dtype)) for index in range(values.block_count(array))
-        ]
+        jobs = [(array, index, dtype) for index in range(values.block_count(array))]
         large = array.nbytes >= _WORTH_A_THREAD
-        pending.append([_pool.submit(_measure, *job) if large else _measure(*job) for job in jobs])
+        pending.append(
+            [values.pool.submit(_measure, *job) if large else _measure(*job) for job in jobs]
+        )
 
     hashed: dict[Span, str] = {}
     measured = {}
@@ -60,7 +60,7 @@ def measure(description: Description, files: Mapping[str, File]) -> dict[Span, s
         digest = blake3(b"".join(part for part, _ in results)).hexdigest()
         measured[key] = digest, sum(count for _, count in results)
         at = key[2]
-        if at.encoding == "little" and at.strides is None and not at.offset:
+        if at.is_plain and key[0] not in dtypes.PACKED_BITS:
             for index, (part, _) in enumerate(results):
                 start = at.start + index * values.BLOCK_SIZE
                 hashed[Span(at.file, start, min(start + values.BLOCK_SIZE, at.end))] = part.hex()
@@ -69,9 +69,12 @@ def measure(description: Description, files: Mapping[str, File]) -> dict[Span, s
     return hashed
 
 
-def _measure(array: values.Array, index: int, floats: bool) -> _Result:
-    run = values.block(array, index)
-    non_finite = run.size - int(np.count_nonzero(np.isfinite(run))) if floats else 0
+def _measure(array: values.Array, index: int, dtype: str) -> _Result:
+    run, non_finite = values.block(array, index), 0
+    if mask := _EXPONENT_MASKS.get(dtype):
+        non_finite = int(np.count_nonzero(run.view(np.uint16) & mask == mask))
+    elif dtypes.is_float(dtype):
+        non_finite = run.size - int(np.count_nonzero(np.isfinite(run)))
     return blake3(values.raw(run)).digest(), non_finite
 
 

@@ -2,18 +2,21 @@
 
 import zlib
 from collections.abc import Iterator, Mapping
-from pathlib import PurePosixPath
 
 from modelyard.formats.base import File
 
 _SAMPLED_BLOCKS = 256
 
 
+def checksum_path(path: str) -> str:
+    folder, slash, name = path.rpartition("/")
+    return f"{folder}{slash}.{name}.crc"
+
+
 def stale_checksums(files: Mapping[str, File]) -> Iterator[str]:
     """A warning for each checksum file left over from another save."""
     for path, file in files.items():
-        location = PurePosixPath(path)
-        checksums = files.get(str(location.with_name(f".{location.name}.crc")))
+        checksums = files.get(checksum_path(path))
         if checksums and checksums.head(4) == b"crc\0" and not _matches(checksums.data, file.data):
             yield f"{checksums.path} does not match {path}; BigDL will not load it beside that file"
 

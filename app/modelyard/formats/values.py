@@ -2,9 +2,11 @@
 
 import math
 import mmap
+import os
 import struct
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,9 @@ Array = NDArray[Any]
 
 BLOCK_SIZE = CHUNK_SIZE  # Equal, so that the digest of a chunk is also that of a block.
 _VARINT_WINDOW = 1 << 18
+
+pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "values")
+"""For passes over many blocks. NumPy and BLAKE3 release the GIL."""
 
 
 def array(dtype: str, shape: tuple[int, ...], placement: Placement, data: memoryview) -> Array:
@@ -48,6 +53,8 @@ def reach(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
 
 def decode(dtype: str, encoding: Encoding, data: memoryview) -> Array:
     kind = dtypes.NUMPY[dtype]
+    if bits := dtypes.PACKED_BITS.get(dtype):
+        return _unpack(decode("uint8", encoding, data), bits).view(kind)
     match encoding:
         case "varint":
             return _decode_varints(kind, data)
@@ -86,12 +93,26 @@ def scratch(size: int, kind: np.dtype[Any]) -> Array:
     """A zeroed array. A large one is backed by a file, so that memory does not grow with it."""
     if size * kind.itemsize <= BLOCK_SIZE or kind.hasobject:
         return np.zeros(size, kind)
+    # Written out, since a full disk would otherwise show only as SIGBUS.
+    length = size * kind.itemsize
+    zeros = (bytes(min(BLOCK_SIZE, length - start)) for start in range(0, length, BLOCK_SIZE))
+    return np.frombuffer(gather(zeros, length), kind)
+
+
+def gather(pieces: Iterable[bytes | memoryview], length: int) -> memoryview:
+    """The pieces joined; in a mapped temporary file if they are long."""
+    if length <= BLOCK_SIZE:
+        return memoryview(b"".join(map(bytes, pieces)))
     with tempfile.TemporaryFile() as file:
-        # Written out, since a full disk would otherwise show only as SIGBUS.
-        for start in range(0, size * kind.itemsize, BLOCK_SIZE):
-            file.write(bytes(min(BLOCK_SIZE, size * kind.itemsize - start)))
+        file.writelines(pieces)
         file.flush()
-        return np.frombuffer(mmap.mmap(file.fileno(), 0), kind)
+        return memoryview(mmap.mmap(file.fileno(), 0))
+
+
+def identical(a: Array, b: Array) -> bool:
+    """Bit for bit, so that NaN equals itself."""
+    pairs = zip(blocks(a), blocks(b), strict=True)
+    return all(np.array_equal(np.asarray(raw(x)), np.asarray(raw(y))) for x, y in pairs)
 
 
 def count_varints(data: memoryview) -> int:
@@ -120,6 +141,17 @@ def _decode_varints(kind: np.dtype[Any], data: memoryview) -> Array:
         filled += ends.size
         position += int(ends[-1])
     return decoded
+
+
+def _unpack(packed: Array, bits: int) -> Array:
+    unpacked = scratch(packed.size * 8 // bits, np.dtype(np.uint8))
+    step = 3 << 16  # Whole elements of any width.
+    for start in range(0, packed.size, step):
+        stream = np.unpackbits(packed[start : start + step], bitorder="little")
+        rows = stream[: stream.size - stream.size % bits].reshape(-1, bits)
+        first = start * 8 // bits
+        unpacked[first : first + len(rows)] = rows @ (1 << np.arange(bits, dtype=np.uint8))
+    return unpacked
 
 
 def _prefixed(data: memoryview) -> Iterator[bytes]:

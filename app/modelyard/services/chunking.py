@@ -1,18 +1,21 @@
 """Moves files to and from the store as chunks."""
 
 import logging
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from bisect import bisect_left, bisect_right
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 
 from blake3 import blake3
 
+from modelyard.blobs.local import disk_errors
 from modelyard.catalog import chunks as chunk_rows
 from modelyard.catalog.chunks import Chunk
 from modelyard.domain.chunks import Extent, Span, cut
 from modelyard.errors import DamagedData, ModelyardError
-from modelyard.formats import File, Inspection
+from modelyard.formats import File, Inspection, values
 from modelyard.services.context import Context
 from modelyard.services.stored_format import chunk_key
 
@@ -113,13 +116,24 @@ def read(
             yield memoryview(data)[offset : offset + length]
 
 
-def narrow(extents: Iterable[Extent], start: int, end: int) -> Iterator[Extent]:
-    """The extents of a range of a file's bytes."""
-    position = 0
-    for name, offset, length in extents:
-        first, last = max(start - position, 0), min(end - position, length)
-        if first < last:
-            yield Extent(name, offset + first, last - first)
-        position += length
-        if position >= end:
-            return
+def load(ctx: Context, namespace: str, extents: Sequence[Extent]) -> memoryview:
+    """The extents' bytes in one piece; in a temporary file if they are many."""
+    with disk_errors("the data folder"):
+        return values.gather(read(ctx, namespace, extents), sum(each.length for each in extents))
+
+
+class Layout:
+    """A file's extents, searchable by position."""
+
+    def __init__(self, extents: list[Extent]) -> None:
+        self.extents = extents
+        self._starts = [0, *accumulate(extent.length for extent in extents)]
+
+    def narrow(self, start: int, end: int) -> list[Extent]:
+        found = []
+        for index in range(bisect_right(self._starts, start) - 1, bisect_left(self._starts, end)):
+            (name, offset, length), position = self.extents[index], self._starts[index]
+            first, last = max(start - position, 0), min(end - position, length)
+            if first < last:
+                found.append(Extent(name, offset + first, last - first))
+        return found

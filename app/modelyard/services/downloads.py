@@ -1,10 +1,9 @@
 """A version's files as downloads of known length, of which any range can be read."""
 
 import tarfile
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from modelyard.catalog import contents
 from modelyard.catalog.contents import StoredFile
@@ -14,22 +13,14 @@ from modelyard.domain.chunks import Extent
 from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.paths import parse_path
 from modelyard.errors import NotFound, SeveralFiles
+from modelyard.formats.base import Data, Stream
 from modelyard.services import browsing, chunking
 from modelyard.services.context import Context
-
-Data = bytes | memoryview
 
 _WORTH_A_SEND = 256 << 10
 
 
-class Computed(NamedTuple):
-    """Bytes that are made only when they are asked for."""
-
-    length: int
-    produce: Callable[[], Iterable[Data]]
-
-
-Segment = bytes | Extent | Computed
+Segment = bytes | Extent | Stream
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,25 +61,21 @@ def file(ctx: Context, actor: Actor, name: ModelName, ref: Ref, path: str) -> Do
 
 
 def archive(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Download:
+    """A tar file. It has the same bytes every time, so that a download can resume."""
     with ctx.db.read() as db:
         version = browsing.locate(db, actor, name, ref)
         found = contents.all_files(db, version.id)
     # In the order in which they were cut, so that each shared chunk is read once.
     found.sort(key=lambda file: file.info.path)
-    return tar(version, [(info.path, extents) for info, extents in found], "tar")
-
-
-def tar(version: Located, members: Iterable[tuple[str, Sequence[Segment]]], kind: str) -> Download:
-    """The same bytes every time, so that a download can resume."""
     segments: list[Segment] = []
-    for path, body in members:
-        member = tarfile.TarInfo(path)
-        member.size, member.mtime = sum(map(_length, body)), int(version.created_at.timestamp())
+    for info, body in found:
+        member = tarfile.TarInfo(info.path)
+        member.size, member.mtime = info.size, int(version.created_at.timestamp())
         padding = bytes(-member.size % tarfile.BLOCKSIZE)
         segments += [member.tobuf(tarfile.PAX_FORMAT, "utf-8"), *body, padding]
     segments.append(bytes(2 * tarfile.BLOCKSIZE))
     filename = f"{version.model.name}-{version.number}.tar"
-    return Download(version, filename, f"{version.public_id}-{kind}", segments, "application/x-tar")
+    return Download(version, filename, f"{version.public_id}-tar", segments, "application/x-tar")
 
 
 def _whole(version: Located, file: StoredFile) -> Download:
@@ -123,7 +110,7 @@ def _read(ctx: Context, download: Download, start: int, end: int) -> Generator[D
             continue
         if isinstance(segment, Extent):
             wanted.append(Extent(segment.chunk, segment.offset + first, last - first))
-        elif isinstance(segment, Computed):
+        elif isinstance(segment, Stream):
             wanted.append(_computed(segment, first, last))
         else:
             wanted.append([segment[first:last]])
@@ -133,7 +120,7 @@ def _read(ctx: Context, download: Download, start: int, end: int) -> Generator[D
             yield from [next(stored)] if isinstance(each, Extent) else each
 
 
-def _computed(segment: Computed, start: int, end: int) -> Iterator[Data]:
+def _computed(segment: Stream, start: int, end: int) -> Iterator[Data]:
     position = 0
     for piece in segment.produce():
         yield piece[max(start - position, 0) : end - position]

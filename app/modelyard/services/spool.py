@@ -4,7 +4,7 @@ import gc
 import hashlib
 import mmap
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import IO, Any, Self
@@ -13,14 +13,13 @@ from modelyard.blobs.local import disk_errors
 from modelyard.domain.paths import PathSet
 from modelyard.errors import DigestMismatch, InvalidRequest, TooLarge
 from modelyard.formats import File
-from modelyard.formats.base import Checksum
+from modelyard.formats.base import Checksum, Data
 from modelyard.formats.registry import default_name, running_checksum
 from modelyard.services.context import Context
 
 BATCH_SIZE = 2 << 20
 _BATCH_PIECES = 4096
 
-Data = bytes | memoryview
 _Batch = list[tuple["_Entry", Data]]
 
 
@@ -77,6 +76,14 @@ class Spool:
         self._size += len(data)
         self.check_size(self._size)
         self._batch.append((entry, data))
+
+    def write(self, path: str, pieces: Iterable[Data]) -> None:
+        """A whole file, from a caller that may block."""
+        self.begin(path)
+        for piece in pieces:
+            self.add(piece)
+            if self.full:
+                self.flush()
 
     @property
     def full(self) -> bool:

@@ -1,6 +1,6 @@
-from typing import Annotated
+from typing import Annotated, Any
 
-from fastapi import APIRouter, Header, Query, Request, Response
+from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -9,15 +9,15 @@ from modelyard.api.dependencies import MODEL, Caller, Ctx, Name
 from modelyard.domain.options import PushOptions, parse_options, parse_text
 from modelyard.domain.versions import Verdict, Version
 from modelyard.services import publishing, validation
+from modelyard.services.publishing import Published
 from modelyard.services.spool import Spool
 
 router = APIRouter(tags=["Push"])
 
 
-class PushQuery(BaseModel):
+class VersionQuery(BaseModel):
     model_config = ConfigDict(extra="forbid")  # A misspelt option must not be lost silently.
 
-    filename: str | None = Field(None, description="The name of a raw body.")
     label: str | None = Field(None, description="A permanent name, such as `1.4.0`.")
     alias: str | None = Field(None, description="An alias to move to the new version.")
     description: str = ""
@@ -29,10 +29,34 @@ class PushQuery(BaseModel):
         return parse_options(**self.model_dump(exclude={"filename"}))
 
 
+class PushQuery(VersionQuery):
+    filename: str | None = Field(None, description="The name of a raw body.")
+
+
+async def _idempotency_key(idempotency_key: Annotated[str, Header()] = "") -> str:
+    return parse_text("Idempotency-Key", idempotency_key, 255)
+
+
+IdempotencyKey = Annotated[str, Depends(_idempotency_key)]
+
+
+def retry_response(model: type) -> dict[int | str, dict[str, Any]]:
+    return {200: {"model": model, "description": "A retry: the version exists already"}}
+
+
+def answer(published: Published, request: Request, response: Response) -> Version:
+    version, created = published
+    namespace, name = version.model.split("/")
+    location = request.url_for("get_version", namespace=namespace, name=name, ref=version.number)
+    response.status_code = 201 if created else 200
+    response.headers["Location"] = location.path
+    return version
+
+
 @router.post(
     MODEL + "/versions",
     status_code=201,
-    responses={200: {"model": Version, "description": "A retry: the version exists already"}},
+    responses=retry_response(Version),
     openapi_extra=receiving.OPENAPI,
 )
 async def push(
@@ -40,21 +64,19 @@ async def push(
     actor: Caller,
     name: Name,
     query: Annotated[PushQuery, Query()],
+    key: IdempotencyKey,
     request: Request,
     response: Response,
-    idempotency_key: Annotated[str, Header()] = "",
 ) -> Version:
     """Validate the files and store them as the model's next version."""
-    options, key = query.options(), parse_text("Idempotency-Key", idempotency_key, 255)
+    options = query.options()
     await run_in_threadpool(publishing.admit, ctx, actor, name)
     with Spool(ctx) as spool:
         await receiving.receive(request, spool, query.filename)
-        version, created = await run_in_threadpool(
+        published = await run_in_threadpool(
             publishing.publish, ctx, actor, name, spool, options, key
         )
-    response.status_code = 201 if created else 200
-    response.headers["Location"] = f"versions/{version.number}"
-    return version
+    return answer(published, request, response)
 
 
 @router.post("/validate", openapi_extra=receiving.OPENAPI)

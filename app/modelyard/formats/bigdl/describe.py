@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from modelyard.domain.description import Description, Edge, Layer, Placement, Tensor
+from modelyard.domain.description import Description, Edge, Layer, Tensor
 from modelyard.formats import dtypes, naming
 from modelyard.formats.base import InputShapes, sample
 from modelyard.formats.bigdl import bigdl_pb2 as pb
@@ -22,12 +22,11 @@ from modelyard.formats.bigdl.module import (
 )
 from modelyard.formats.bigdl.outline import Outline, Place, is_scratch
 from modelyard.formats.bigdl.signature import infer_signature, numeric_type
-from modelyard.formats.bigdl.tensors import View, count_elements, row_count
+from modelyard.formats.bigdl.tensors import View, count_elements
 from modelyard.formats.bigdl.types import registry
 
 _MARKERS = frozenset({"module_tags", "module_numerics", "is_keras_module", "is_cell_module"})
 _DESCRIPTORS = ("ConvData", "ConvWeight", "LinearData", "LinearWeight")
-_ROW_STATISTICS = ("max", "min", "sum")
 _PLAIN = frozenset({int, bool, str, type(None)})
 
 
@@ -42,7 +41,6 @@ def describe(model: Model, input_shapes: InputShapes = ()) -> Description:
                 layers[child].inputs = [
                     Edge(place.children[node].path, at and at - 1) for node, at in sources
                 ]
-    tensors, placements = _tensors(outline, model.files[0])
     unknown = [t for t in dict.fromkeys(m.type for m in outline.first) if t not in classes.SHIPPED]
     unknown = [naming.printable(name) for name in unknown if name not in registry]
     warnings = [*model.warnings, *signature.warnings]
@@ -56,8 +54,11 @@ def describe(model: Model, input_shapes: InputShapes = ()) -> Description:
         format="bigdl",
         files=model.files,
         layers=list(layers.values()),
-        tensors=tensors,
-        placements=placements,
+        tensors=[
+            Tensor(t.name, t.place.path, t.role, t.view.dtype, t.view.shape)
+            for t in outline.tensors
+        ],
+        placements={each.name: each.view.placement(model.files[0]) for each in outline.tensors},
         parameter_count=layers[root].parameter_count,
         inputs=signature.inputs,
         outputs=signature.outputs,
@@ -84,26 +85,6 @@ def _details(model: Model, parameters: list[View]) -> dict[str, Any]:
         "weight_bytes": sum(sizes.values()),
         "gradient_bytes": sum(sizes.values()) - sizes.get("int8", 0),  # int8 is not trained.
     }
-
-
-def _tensors(outline: Outline, file: str) -> tuple[list[Tensor], dict[str, Placement]]:
-    tensors, placements = [], {}
-    for each in outline.tensors:
-        views = [(each.name, each.role, each.view)]
-        if quantization := each.view.storage and each.view.storage.quantization:
-            rows, storage = row_count(each.view), quantization.statistics
-            views += [
-                (
-                    f"{each.name}:{name}",
-                    "buffer",
-                    View(0, storage.dtype, (rows,), (1,), at * rows, storage),
-                )
-                for at, name in enumerate(_ROW_STATISTICS)
-            ]
-        for name, role, view in views:
-            tensors.append(Tensor(name, each.place.path, role, view.dtype, view.shape))
-            placements[name] = view.placement(file)
-    return tensors, placements
 
 
 def _layer(place: Place, outline: Outline) -> Layer:

@@ -11,12 +11,12 @@ from modelyard.formats.bigdl.tensors import DTYPES, Quantization, Storage
 
 NAME = b"global_storage"
 
-_ATTR = pb.BigDLModule.ATTR_FIELD_NUMBER
-_MAP_KEY, _MAP_VALUE = 1, 2
-_NAME_LIST = pb.AttrValue.NAMEATTRLISTVALUE_FIELD_NUMBER
-_ENTRY = pb.NameAttrList.ATTR_FIELD_NUMBER
-_TENSOR = pb.AttrValue.TENSORVALUE_FIELD_NUMBER
-_STORAGE = pb.BigDLTensor.STORAGE_FIELD_NUMBER
+ATTR = pb.BigDLModule.ATTR_FIELD_NUMBER
+MAP_KEY, MAP_VALUE = 1, 2
+NAME_LIST = pb.AttrValue.NAMEATTRLISTVALUE_FIELD_NUMBER
+ENTRY = pb.NameAttrList.ATTR_FIELD_NUMBER
+TENSOR = pb.AttrValue.TENSORVALUE_FIELD_NUMBER
+STORAGE = pb.BigDLTensor.STORAGE_FIELD_NUMBER
 
 _S = pb.TensorStorage
 _FLOATS, _INTS, _BYTES = (
@@ -24,7 +24,7 @@ _FLOATS, _INTS, _BYTES = (
     _S.INT_DATA_FIELD_NUMBER,
     _S.BYTES_DATA_FIELD_NUMBER,
 )
-_PAYLOADS: dict[str, tuple[int, Encoding]] = {
+PAYLOADS: dict[str, tuple[int, Encoding]] = {
     "float32": (_FLOATS, "little"),
     "float64": (_S.DOUBLE_DATA_FIELD_NUMBER, "little"),
     "bool": (_S.BOOL_DATA_FIELD_NUMBER, "varint"),
@@ -54,8 +54,8 @@ def split(file: File) -> tuple[pb.BigDLModule, dict[int, Storage] | None]:
     structure: list[bytes | memoryview] = []
     kept = position = 0
     for number, kind, start, end in scanner.fields(0, len(file.data)):
-        if number == _ATTR and kind == wire.LENGTH:
-            keys = scanner.messages(_MAP_KEY, start, end)
+        if number == ATTR and kind == wire.LENGTH:
+            keys = scanner.messages(MAP_KEY, start, end)
             if any(file.data[first:last] == NAME for first, last in keys):
                 structure.append(file.data[kept:position])
                 kept = end
@@ -71,9 +71,7 @@ def _read_storages(file: File, scanner: wire.Scanner, start: int, end: int) -> d
             yield from descend(path[1:], *span) if path[1:] else (span,)
 
     storages: dict[int, Storage] = {}
-    for span in descend(
-        (_MAP_VALUE, _NAME_LIST, _ENTRY, _MAP_VALUE, _TENSOR, _STORAGE), start, end
-    ):
+    for span in descend((MAP_VALUE, NAME_LIST, ENTRY, MAP_VALUE, TENSOR, STORAGE), start, end):
         add_storage(storages, _read_storage(file, scanner, *span))
     return storages
 
@@ -125,11 +123,11 @@ def _read_storage(file: File, scanner: wire.Scanner, position: int, end: int) ->
         )
     dtype = DTYPES[datatype]
     if not dtypes.is_float(dtype) or _BYTES not in runs:
-        return payload(dtype, *_PAYLOADS[dtype])
+        return payload(dtype, *PAYLOADS[dtype])
     storage = payload("int8", _BYTES, "little")
     numbers = payload("int32", _INTS, "varint").values[:100].tolist()
     if not numbers or len(numbers) != numbers[0] + 2 or numbers[-1] not in range(4):
         raise InvalidModel(f"quantized storage {storage_id} has no valid descriptor")
-    statistics = payload(dtype, *_PAYLOADS[dtype])
+    statistics = payload(dtype, *PAYLOADS[dtype])
     storage.quantization = Quantization(statistics, numbers[-1], tuple(numbers[1:-1]))
     return storage

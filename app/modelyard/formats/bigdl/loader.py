@@ -23,11 +23,11 @@ class Model:
     root: Module
     files: list[str]
     """The definition, then the weights file if there is one."""
-    size: int
     warnings: list[str]
 
 
 def load_modules(message: pb.BigDLModule, storages: dict[int, Storage]) -> tuple[Module, list[str]]:
+    registry.register_plugins()
     loader = _Loader(storages)
     root = loader.module(message)
     release = _RELEASE.match(root.release)

@@ -1,6 +1,6 @@
 """A BigDL model in memory: a tree of modules with typed attributes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -124,6 +124,17 @@ class Module:
             if isinstance(attribute.value, (kind, list, NameList)):
                 yield from _find(name, attribute.value, kind)
 
+    def views(self) -> list[View]:
+        """Every tensor that this module itself refers to."""
+        fields = [*(self.parameters or ()), self.weight, self.bias]
+        return [view for view in fields if view] + [view for _, view in self.held(View)]
+
+    def replace_each(self, kind: Kind[T], change: Callable[[T], T]) -> None:
+        """Replace the modules or tensors that this module itself refers to."""
+        for name in ("children", "parameters", "weight", "bias"):
+            setattr(self, name, _map(getattr(self, name), kind, change))
+        self.attributes = _map(NameList("", self.attributes), kind, change).attributes
+
     def parts(self) -> list["Module"]:
         """The modules directly inside this one, whether children or attributes."""
         return self.children + [module for _, module in self.held(Module)]
@@ -149,3 +160,14 @@ def _find(name: str, value: Any, kind: type[T]) -> Iterator[tuple[str, T]]:
         for index, item in enumerate(value, 1):
             if isinstance(item, (kind, NameList)):
                 yield from _find(f"{name}_{index}", item, kind)
+
+
+def _map(value: Any, kind: type[T], change: Callable[[T], T]) -> Any:
+    if isinstance(value, NameList):
+        items = value.attributes.items()
+        return NameList(
+            value.name, {k: a._replace(value=_map(a.value, kind, change)) for k, a in items}
+        )
+    if isinstance(value, list):
+        return [_map(item, kind, change) for item in value]
+    return change(value) if isinstance(value, kind) else value

@@ -4,12 +4,12 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from modelyard.domain.description import TensorRole
+from modelyard.domain.description import ROW_MAXIMA, ROW_MINIMA, ROW_SUMS, TensorRole
 from modelyard.formats.base import MAX_LAYERS, MAX_TENSORS
 from modelyard.formats.bigdl import classes
 from modelyard.formats.bigdl.module import Module
 from modelyard.formats.bigdl.serializers import KerasSerializer
-from modelyard.formats.bigdl.tensors import View
+from modelyard.formats.bigdl.tensors import View, row_count
 from modelyard.formats.naming import UniqueNames, printable
 
 ROOT = "."
@@ -17,7 +17,7 @@ ROOT = "."
 _KERAS_MODELS = {"keras.Sequential", "keras.Model", "zoo.Sequential", "zoo.Model", "zoo.GraphNet"}
 _GRADIENTS = ("initGradWeight", "initGradBias")
 _RANDOM_SUFFIX = re.compile(r"[0-9a-f]{6,8}(_\w+)?")
-_RANDOM_NAME = re.compile(r"[0-9a-f]{1,8}")
+_RANDOM_NAME = re.compile(r"[0-9a-f]{5,8}")
 
 
 @dataclass(eq=False, slots=True)
@@ -67,8 +67,18 @@ class Outline:
         inside = self._visit_children(place, prefix) if module.children else []
         # Modules with parts go first, so that those parts are described where they run.
         for name, part in sorted(module.held(Module), key=lambda held: not held[1].parts()):
+            # A wrapper names its child in an attribute too, and quantizing parts the two.
+            child = place.children[0] if place.children else None
+            if (
+                child
+                and child.module.type.startswith("quantized.")
+                and child.module.name == part.name
+            ):
+                self.first.setdefault(part, child)
             if part not in self.first:
-                self._enter(place, part, prefix + printable(name), internal=True)
+                # What a Keras layer holds beside its implementation is only a template for it.
+                unused = isinstance(module.serializer, KerasSerializer)
+                self._enter(place, part, prefix + printable(name), internal=True, unused=unused)
             inside.append(self.first[part])
         for each in inside:
             place.parameters.update(each.parameters)
@@ -87,7 +97,7 @@ class Outline:
         found = {}
         for index in order:
             child = module.children[index]
-            name = _authored_name(child, place.internal)
+            name = _authored_name(child, internal)
             if name is None:
                 counts[child.simple_name] += 1
                 name = f"{child.simple_name}_{counts[child.simple_name]}"
@@ -109,9 +119,10 @@ class Outline:
         *,
         internal: bool,
         inner: str | None = None,
+        unused: bool = False,
     ) -> Place:
         path = self._paths.claim(wanted)
-        fixed = parent.fixed or parent.module.serializer.fixed
+        fixed = unused or parent.fixed or parent.module.serializer.fixed
         # A Keras layer's tensors are named after it, not after the modules that implement it.
         implements = internal and (
             isinstance(parent.module.serializer, KerasSerializer)
@@ -143,6 +154,13 @@ class Outline:
         name = self._names.claim(place.label + printable(name))
         place.tensor_names[view.key] = name
         self.tensors.append(NamedTensor(name, place, role, view))
+        if quantization := view.storage and view.storage.quantization:
+            rows, storage = row_count(view), quantization.statistics
+            for index, suffix in enumerate((ROW_MAXIMA, ROW_MINIMA, ROW_SUMS)):
+                part = View(0, storage.dtype, (rows,), (1,), index * rows, storage)
+                self.tensors.append(
+                    NamedTensor(self._names.claim(name + suffix), place, "buffer", part)
+                )
 
 
 def is_scratch(module: Module, attribute: str) -> bool:

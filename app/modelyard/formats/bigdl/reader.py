@@ -21,11 +21,15 @@ _SUB_MODULES = pb.BigDLModule.SUBMODULES_FIELD_NUMBER
 _MODULE_TYPE = pb.BigDLModule.MODULETYPE_FIELD_NUMBER
 
 
-def is_weights(file: File) -> bool:
+def recognises(file: File) -> bool:
+    return _is_weights(file) or _is_definition(file)
+
+
+def _is_weights(file: File) -> bool:
     return file.head(4) == weights_file.MAGIC
 
 
-def is_definition(file: File) -> bool:
+def _is_definition(file: File) -> bool:
     if _starts_with_module(file.data):
         return True
     return _TAGS_ATTRIBUTE in file.head(1 << 16) and foreign.identify(file) is None
@@ -54,7 +58,7 @@ def _starts_with_module(data: memoryview) -> bool:
 def read_models(own: Sequence[File], others: Iterable[File] = ()) -> list[Model]:
     """Load each definition. `others` only help to say where missing weights have gone."""
     weights: dict[File, dict[int, Storage]] = {}
-    for file in filter(is_weights, own):
+    for file in filter(_is_weights, own):
         with _reading(file):
             weights[file] = weights_file.read(file)
     models = []
@@ -96,7 +100,7 @@ def _read_model(
         files += [partner] if partner else []
         storages = weights[partner] if partner else {}
     root, warnings = load_modules(message, storages)
-    return Model(root, [each.path for each in files], sum(len(f.data) for f in files), warnings)
+    return Model(root, [each.path for each in files], warnings)
 
 
 def _find_weights(

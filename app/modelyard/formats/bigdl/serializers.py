@@ -1,17 +1,22 @@
-"""The serializer registry: what each type of module must hold, and how it is loaded."""
+"""The serializer registry: what each type of module must hold, and how it is loaded and saved."""
 
 import math
+import threading
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from importlib.metadata import entry_points
 from typing import ClassVar
 
-from modelyard.errors import InvalidModel
+from modelyard.errors import InvalidModel, InvalidSetup
 from modelyard.formats.bigdl import bigdl_pb2 as pb
-from modelyard.formats.bigdl.converters import Loading
-from modelyard.formats.bigdl.graph import load_graph
-from modelyard.formats.bigdl.module import Module
+from modelyard.formats.bigdl import classes
+from modelyard.formats.bigdl.converters import Loading, Saving
+from modelyard.formats.bigdl.graph import graph_attributes, load_graph
+from modelyard.formats.bigdl.module import Attribute, Module
 from modelyard.formats.bigdl.shapes import Activity, Dims, Run, through_cell, through_keras
 from modelyard.formats.bigdl.tensors import View
+
+ENTRY_POINT_GROUP = "modelyard.bigdl_layers"
 
 Shapes = Mapping[str, tuple[int, ...] | None]
 """Tensors by name, in BigDL's order, each with its shape where the attributes tell it."""
@@ -60,6 +65,10 @@ class Serializer:
             warnings += _compare("buffer", expected, [module.get(key, View) for key in expected])
         return warnings
 
+    def save(self, module: Module, message: pb.BigDLModule, saver: Saving) -> dict[str, Attribute]:
+        """Write what `load` reads. Returns attributes to write beside the module's own."""
+        return {}
+
     def listed(self, module: Module) -> list[View]:
         """The parameters that the module lists, which may be those of its descendants."""
         listed = module.parameters
@@ -106,6 +115,10 @@ class ContainerSerializer(Serializer):
         self.connect(module, message)
         return super().load(module, message, loader)
 
+    def save(self, module: Module, message: pb.BigDLModule, saver: Saving) -> dict[str, Attribute]:
+        message.subModules.extend(map(saver.module, module.children))
+        return {}
+
     def connect(self, module: Module, message: pb.BigDLModule) -> None:
         """Read how the children are joined, where their order does not say it."""
 
@@ -114,6 +127,14 @@ class ContainerSerializer(Serializer):
 class GraphSerializer(ContainerSerializer):
     def connect(self, module: Module, message: pb.BigDLModule) -> None:
         module.graph = load_graph(module, [child.preModules for child in message.subModules])
+
+    def save(self, module: Module, message: pb.BigDLModule, saver: Saving) -> dict[str, Attribute]:
+        super().save(module, message, saver)
+        assert module.graph is not None
+        names = [child.name for child in module.children]
+        for child, sources in zip(message.subModules, module.graph.sources, strict=True):
+            child.preModules[:] = child.nextModules[:] = [names[node] for node, _ in sources]
+        return graph_attributes(module.graph, names)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -143,13 +164,28 @@ KERAS = KerasSerializer(flow=through_keras)
 class Registry:
     def __init__(self) -> None:
         self._serializers: dict[str, Serializer] = {}
+        self._has_plugins = False
+        self._lock = threading.Lock()
 
     def register(self, types: str, serializer: Serializer) -> None:
         """`types` are separated by spaces: BigDL's without their prefix, others in full."""
         for name in types.split():
             if name in self._serializers:
-                raise ValueError(f"a serializer for {name} is already registered")
+                raise InvalidSetup(f"a serializer for {name} is already registered")
             self._serializers[name] = serializer
+
+    def register_plugins(self) -> None:
+        """Add the types that installed packages declare, each under its class's full name."""
+        with self._lock:
+            for entry in entry_points(group=ENTRY_POINT_GROUP) if not self._has_plugins else ():
+                serializer = entry.load()
+                if not isinstance(serializer, Serializer):
+                    raise InvalidSetup(f"the entry point {entry.value} is not a Serializer")
+                self.register(classes.type_of(entry.name), serializer)
+            self._has_plugins = True
+
+    def __getitem__(self, name: str) -> Serializer:
+        return self._serializers[name]
 
     def __contains__(self, name: str) -> bool:
         return name in self._serializers

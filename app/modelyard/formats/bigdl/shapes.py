@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from modelyard.errors import InvalidModel
+from modelyard.formats.bigdl import classes
 from modelyard.formats.bigdl.module import Module, Shape
 
 Dims: TypeAlias = tuple[int | None, ...]
@@ -179,7 +180,9 @@ def through_cell(module: Module, given: Activity, run: Run) -> Activity:
 def through_keras(module: Module, given: Activity, run: Run) -> Activity:
     if given is None or isinstance(given, Open):
         given = settle(given, stored_input(module)) or given
-    output = run(module.children[0], given) if module.children else None
+    # WordEmbedding does not run its implementation, and a user's layer need not either.
+    delegates = module.type in classes.SHIPPED and module.type != "zoo.WordEmbedding"
+    output = run(module.children[0], given) if module.children and delegates else None
     while isinstance(given, list) and given:
         given = given[0]
     batch = given[0] if isinstance(given, tuple) and given else None

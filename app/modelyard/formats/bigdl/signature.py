@@ -10,7 +10,6 @@ from modelyard.formats.base import InputShapes
 from modelyard.formats.bigdl import classes, shapes
 from modelyard.formats.bigdl.module import Module
 from modelyard.formats.bigdl.outline import Outline, Place
-from modelyard.formats.bigdl.serializers import KerasSerializer
 from modelyard.formats.bigdl.shapes import Activity, Inference, Mismatch, Open
 
 _NUMERIC_TYPES = {"Float": "float32", "Double": "float64"}
@@ -107,7 +106,7 @@ def _first_layer(place: Place) -> Place:
 
 
 def _port_names(place: Place) -> tuple[list[str], list[str]]:
-    while isinstance(place.module.serializer, KerasSerializer) and place.children:
+    while len(place.children) == 1 and not place.module.graph:
         place = place.children[0]
     graph = place.module.graph
     if graph is None:

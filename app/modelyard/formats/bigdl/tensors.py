@@ -13,6 +13,7 @@ from modelyard.errors import InvalidModel
 from modelyard.formats import dtypes, values
 from modelyard.formats.base import MAX_RANK
 from modelyard.formats.bigdl import bigdl_pb2 as pb
+from modelyard.formats.values import Array
 
 DTYPES: dict[int, str] = {
     pb.FLOAT: "float32",
@@ -40,8 +41,18 @@ class Storage:
     quantization: "Quantization | None" = None
 
     @cached_property
-    def values(self) -> values.Array:
+    def values(self) -> Array:
         return values.decode(self.dtype, self.placement.encoding, self.data)
+
+    @classmethod
+    def holding(cls, id: int, dtype: str, array: Array) -> "Storage":
+        storage = cls(id, dtype, 0, Placement("", 0, 0), memoryview(b""))
+        storage.hold(array)
+        return storage
+
+    def hold(self, array: Array) -> None:
+        """Take these values in place of the file's."""
+        self.values, self.size = array, array.size
 
 
 @dataclass(frozen=True)
@@ -78,7 +89,7 @@ class View:
     def contiguous(self) -> bool:
         return self.size == 0 or _is_dense(zip(self.shape[::-1], self.strides[::-1], strict=True))
 
-    def array(self) -> values.Array:
+    def array(self) -> Array:
         if self.storage is None:
             return np.empty(self.shape, dtypes.NUMPY[self.dtype])
         return values.view(self.storage.values, self.shape, self.offset, self.strides)

@@ -16,8 +16,8 @@ TYPES = ("float32", "float64", "char", "bool", "string", "int32", "int16", "int6
 
 _INT = struct.Struct(">i")
 _STORAGE_HEADER = struct.Struct(">iii")
-_MD5_LENGTH = _INT.pack(16)
-_TRAILER_SIZE = 20
+MD5_LENGTH = _INT.pack(16)
+TRAILER_SIZE = 20
 
 
 class RunningChecksum:
@@ -28,12 +28,12 @@ class RunningChecksum:
         self._held = b""
 
     def update(self, data: bytes | memoryview, /) -> None:
-        if len(data) < _TRAILER_SIZE:
+        if len(data) < TRAILER_SIZE:
             data = self._held + data
         else:
             self._md5.update(self._held)
-        self._md5.update(memoryview(data)[:-_TRAILER_SIZE])
-        self._held = bytes(data[-_TRAILER_SIZE:])
+        self._md5.update(memoryview(data)[:-TRAILER_SIZE])
+        self._held = bytes(data[-TRAILER_SIZE:])
 
     def digest(self) -> bytes:
         return self._md5.digest()
@@ -74,10 +74,12 @@ def read(file: File) -> dict[int, Storage]:
         placement = Placement(file.path, start, position, encoding)
         add_storage(storages, Storage(storage_id, dtype, size, placement, data[start:position]))
 
-    trailer = take(_TRAILER_SIZE)
+    trailer = take(TRAILER_SIZE)
     if position < len(data):
         raise InvalidModel(f"it is damaged: {len(data) - position:,} bytes follow its checksum")
-    md5 = file.checksum or hashlib.md5(data[:-_TRAILER_SIZE], usedforsecurity=False).digest()
-    if trailer != _MD5_LENGTH + md5:
+    if file.verified:
+        return storages
+    md5 = file.checksum or hashlib.md5(data[:-TRAILER_SIZE], usedforsecurity=False).digest()
+    if trailer != MD5_LENGTH + md5:
         raise InvalidModel("the weights do not match their MD5 checksum, so the file is damaged")
     return storages

@@ -1,6 +1,9 @@
 """Modules that run other modules: sequences, branches, graphs and Keras-style models."""
 
+import re
+
 from modelyard.errors import InvalidModel
+from modelyard.formats.bigdl import classes
 from modelyard.formats.bigdl.module import Module
 from modelyard.formats.bigdl.serializers import (
     ContainerSerializer,
@@ -87,6 +90,13 @@ def _pick(output: Activity, position: int | None) -> Activity:
 
 
 registry.register("Sequential", ContainerSerializer(flow=_sequence))
+registry.register(
+    # Analytics Zoo's ready-made models, each around one child.
+    " ".join(name for name in classes.SHIPPED if re.match(r"zoo\.models\.(?!seq2seq)", name)),
+    ContainerSerializer(
+        flow=lambda m, given, run: _sequence(m, given, run) if m.children else None
+    ),
+)
 registry.register("ConcatTable", ContainerSerializer(flow=_branches))
 registry.register("Concat", ContainerSerializer(requires={"dimension": int}, flow=_concat))
 registry.register("ParallelTable", ContainerSerializer(flow=_parallel))

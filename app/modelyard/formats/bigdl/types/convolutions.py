@@ -89,6 +89,13 @@ def _convolution(module: Module) -> Window:
     return _window(module, "HW", "kernel stride pad", trim=True, **_planes(module))
 
 
+def _shared_convolution(module: Module, dims: Dims) -> Dims | None:
+    """This variant drops a window in the padding only for some batch sizes."""
+    window = _convolution(module)
+    output = window.output(dims)
+    return output if output == replace(window, trim=False).output(dims) else None
+
+
 def _convolution_parameters(module: Module) -> Shapes:
     inputs, outputs, *kernel = module.ints("nInputPlane", "nOutputPlane", "kernelH", "kernelW")
     weight = (*_grouped(module.get("nGroup", int, 1), outputs, inputs), *kernel)
@@ -209,6 +216,9 @@ def _average_pooling(module: Module, dims: Dims) -> Dims:
     if not module.get("globalPooling", bool):
         return window.output(dims)
     rank(dims, 3, 4)
+    if any(window.pad):  # The window is as large as the image, but still slides over the padding.
+        sizes = dims[-3:-1] if window.channels_last else dims[-2:]
+        return replace(window, kernel=[size or 1 for size in sizes]).output(dims)
     return (*dims[:-3], 1, 1, dims[-1]) if window.channels_last else (*dims[:-2], 1, 1)
 
 
@@ -221,9 +231,11 @@ def _temporal_pooling(module: Module) -> Window:
     return Window([kernel], [kernel if stride == -1 else stride], [0], channels_last=True)
 
 
+_CONVOLUTION = _sliding(_convolution, parameters=_convolution_parameters)
+
+registry.register("SpatialConvolution", _CONVOLUTION)
 registry.register(
-    "SpatialConvolution SpatialShareConvolution",
-    _sliding(_convolution, parameters=_convolution_parameters),
+    "SpatialShareConvolution", replace(_CONVOLUTION, output_shape=_shared_convolution)
 )
 registry.register(
     "SpatialDilatedConvolution", _sliding(_dilated, parameters=_plain_parameters("HW"))
@@ -251,7 +263,9 @@ registry.register(
 )
 registry.register(
     "VolumetricConvolution",
-    _sliding(lambda m: _window(m, "THW", **_planes(m)), parameters=_plain_parameters("THW")),
+    _sliding(
+        lambda m: _window(m, "THW", trim=True, **_planes(m)), parameters=_plain_parameters("THW")
+    ),
 )
 registry.register("TemporalConvolution", _sliding(_temporal, parameters=_temporal_parameters))
 registry.register("LocallyConnected1D", _sliding(_temporal, parameters=_local_1d_parameters))

@@ -172,7 +172,7 @@ registry.register(
     ),
 )
 registry.register(
-    "TimeDistributed",
+    "TimeDistributed zoo.InternalTimeDistributed",
     Serializer(requires={"layer": Module}, batch_input=_batch_over_time, flow=_time_distributed),
 )
 registry.register(

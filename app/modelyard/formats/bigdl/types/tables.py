@@ -72,6 +72,8 @@ def _split(module: Module, dims: Dims) -> Activity:
 def _bifurcate(module: Module, dims: Dims) -> Activity:
     index = axis(dims, module.get("dimension", int))
     size = dims[index]
+    if size == 1:
+        raise Mismatch(f"it splits dimension {index + 1} in two")
     halves = (None, None) if size is None else (size // 2, size - size // 2)
     return [replace(dims, index, half) for half in halves]
 
@@ -144,7 +146,7 @@ registry.register("SelectTable", Serializer(flow=_select))
 registry.register("NarrowTable", Serializer(flow=_narrow))
 registry.register("FlattenTable", Serializer(flow=_flatten))
 registry.register("Pack", Serializer(flow=_pack))
-registry.register("MM", Serializer(flow=_matrix_product))
+registry.register("MM zoo.InternalMM", Serializer(flow=_matrix_product))
 registry.register(
     "MaskedSelect",
     Serializer(scratch=("maskIndices", "maskIndexBuffer", "gradBuffer", "gradMask")),

@@ -1,0 +1,75 @@
+from dataclasses import dataclass, fields
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
+
+from modelyard.api import receiving
+from modelyard.api.dependencies import VERSION, Caller, Ctx, Name, Ref
+from modelyard.api.routes.pushes import IdempotencyKey, VersionQuery, answer, retry_response
+from modelyard.api.sending import download_route, send
+from modelyard.domain.derivation import QuantizationReport
+from modelyard.domain.versions import Version
+from modelyard.services import deriving, publishing
+from modelyard.services.spool import Spool
+
+router = APIRouter(tags=["Derive"])
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QuantizedVersion(Version):
+    report: QuantizationReport
+
+
+@download_route(router, VERSION + "/converted/{form}")
+def get_converted(
+    ctx: Ctx, actor: Caller, name: Name, ref: Ref, form: str, request: Request
+) -> Response:
+    """A BigDL model as `single.bigdl`, or as `definition.bigdl` and `weights.bin`."""
+    return send(ctx, request, deriving.convert(ctx, actor, name, ref, form))
+
+
+@router.post(
+    VERSION + "/reweight",
+    status_code=201,
+    responses=retry_response(Version),
+    openapi_extra=receiving.OPENAPI,
+)
+async def reweight(
+    ctx: Ctx,
+    actor: Caller,
+    name: Name,
+    ref: Ref,
+    query: Annotated[VersionQuery, Query()],
+    key: IdempotencyKey,
+    request: Request,
+    response: Response,
+) -> Version:
+    """Make a new version, with the tensors of the safetensors file in the body."""
+    options = query.options()
+    await run_in_threadpool(publishing.admit, ctx, actor, name)
+    with Spool(ctx) as body:
+        await receiving.receive(request, body, None)
+        published = await run_in_threadpool(
+            deriving.reweight, ctx, actor, name, ref, body, options, key
+        )
+    return answer(published, request, response)
+
+
+@router.post(VERSION + "/quantize", status_code=201, responses=retry_response(QuantizedVersion))
+def quantize(
+    ctx: Ctx,
+    actor: Caller,
+    name: Name,
+    ref: Ref,
+    query: Annotated[VersionQuery, Query()],
+    key: IdempotencyKey,
+    request: Request,
+    response: Response,
+) -> QuantizedVersion:
+    """Make a new version with int8 weights."""
+    published, report = deriving.quantize(ctx, actor, name, ref, query.options(), key)
+    version = answer(published, request, response)
+    return QuantizedVersion(
+        **{f.name: getattr(version, f.name) for f in fields(version)}, report=report
+    )
