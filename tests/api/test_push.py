@@ -25,7 +25,7 @@ def digest_header(data, algorithm="sha-256"):
 
 
 def test_every_real_model_is_accepted_and_comes_back(registry):
-    assert len(CASES) == 238
+    assert len(CASES) == 247
     for each in CASES:
         version = registry.publish(each.files)
         assert version["parameter_count"] == each.parameter_count, each
