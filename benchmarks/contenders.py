@@ -61,7 +61,6 @@ class MLflow(Program):
             "MLFLOW_S3_ENDPOINT_URL": dict(s3).get("AWS_ENDPOINT_URL", ""),
         }
         self.api = f"{self.url}/api/2.0/mlflow"
-        self.artifacts = f"{self.api}-artifacts/artifacts"
         self.http = httpx.Client(timeout=600)
         self._serial = itertools.count()
 
@@ -74,6 +73,14 @@ class MLflow(Program):
         return self.log().count("startup complete") >= self.workers and answers(
             f"{self.url}/health"
         )
+
+    def start(self):
+        super().start()
+        # A version's files must belong to a run. One run serves all, and is not timed.
+        run = self.call("runs/create", experiment_id="0")["run"]["info"]
+        self.run_id, self.source = run["run_id"], run["artifact_uri"]
+        self.artifacts = f"{self.api}-artifacts/artifacts{self.source.partition(':')[2]}"
+        return self
 
     def call(self, method, **body):
         return self.http.post(f"{self.api}/{method}", json=body).raise_for_status().json()
@@ -94,7 +101,7 @@ class MLflow(Program):
         self._register(name, folder)
 
     def _register(self, name, folder):
-        made = self.call("model-versions/create", name=name, source=f"mlflow-artifacts:/{folder}")
+        made = self.call("model-versions/create", name=name, run_id=self.run_id, source=f"{self.source}/{folder}")
         version = made["model_version"]["version"]
         self.call("registered-models/alias", name=name, alias="prod", version=version)
 
