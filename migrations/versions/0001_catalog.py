@@ -104,6 +104,8 @@ def upgrade() -> None:
         sa.Column("format", Text, nullable=False),
         sa.Column("parameter_count", Big),
         sa.Column("fingerprint", Text),
+        sa.Column("inspected", sa.Boolean(), nullable=False),
+        sa.Column("non_finite_count", Big),
         sa.Column("size", Big, nullable=False),
         sa.Column("inputs", sa.JSON),
         sa.Column("outputs", sa.JSON),
@@ -206,6 +208,7 @@ def upgrade() -> None:
         sa.Column("shape", sa.JSON, nullable=False),
         sa.Column("digest", Text, nullable=False),
         sa.Column("non_finite_count", Big, nullable=False),
+        sa.Column("key", Text, nullable=False),
         sa.Column("placement", sa.JSON, nullable=False),
         sa.ForeignKeyConstraint(
             ["version_id"], ["versions.id"], name="fk_tensors_version_id", ondelete="CASCADE"

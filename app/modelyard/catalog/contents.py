@@ -12,7 +12,7 @@ from modelyard.domain.chunks import Extent
 from modelyard.domain.description import Description, Edge, Layer, Placement, Tensor
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.paths import fold_path
-from modelyard.domain.versions import FileInfo
+from modelyard.domain.versions import FileInfo, FileRole
 
 _LAYER_FIELDS = Layer.__slots__
 _TENSOR_FIELDS = Tensor.__slots__
@@ -23,7 +23,7 @@ _FILES = (
     .order_by(files.c.folded_path)
 )
 _FILE = _FILES.where(files.c.folded_path == sa.bindparam("path"))
-_MODEL_FILES = _FILES.where(files.c.role == "model")
+_WITH_ROLE = _FILES.where(files.c.role == sa.bindparam("role"))
 _LAYERS = (
     sa.select(*layers.c[_LAYER_FIELDS], layers.c.position)
     .where(layers.c.version_id == _VERSION)
@@ -77,9 +77,11 @@ def insert(
             tx.execute(table.insert(), rows)
 
 
-def all_files(db: Connection, version_id: int, *, model_only: bool = False) -> list[StoredFile]:
+def all_files(db: Connection, version_id: int, role: FileRole | None = None) -> list[StoredFile]:
     return list(
-        map(_file, db.execute(_MODEL_FILES if model_only else _FILES, {"version": version_id}))
+        map(
+            _file, db.execute(_WITH_ROLE if role else _FILES, {"version": version_id, "role": role})
+        )
     )
 
 
@@ -96,6 +98,10 @@ def layer_page(db: Connection, version_id: int, window: Window) -> Page[Layer]:
 def tensor_page(db: Connection, version_id: int, window: Window) -> Page[Tensor]:
     rows = _window(db, _TENSORS.order_by(tensors.c.position), tensors, version_id, window)
     return window.page(rows, lambda row: [row.position], lambda r: [_tensor(x).info for x in r])
+
+
+def all_layers(db: Connection, version_id: int) -> list[Layer]:
+    return list(map(_layer, db.execute(_LAYERS, {"version": version_id})))
 
 
 def all_tensors(db: Connection, version_id: int) -> list[StoredTensor]:

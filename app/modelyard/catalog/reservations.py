@@ -77,8 +77,8 @@ def insert(
 ) -> int:
     """Add a pending version. `identity` has the columns that say which it is and whose."""
     row = {
-        **{name: getattr(verdict, name) for name in Verdict.__slots__ if name != "files"},
         **{name: getattr(options, name) for name in PushOptions.__slots__ if name in versions.c},
+        **{name: getattr(verdict, name) for name in Verdict.__slots__ if name != "files"},
         **identity,
         "state": PENDING,
     }

@@ -112,6 +112,8 @@ versions = Table(
     _required("format", Text),
     Column("parameter_count", Big),
     Column("fingerprint", Text),
+    _required("inspected", sa.Boolean),
+    Column("non_finite_count", Big),
     _required("size", Big),
     Column("inputs", Json),
     Column("outputs", Json),
@@ -195,6 +197,7 @@ tensors = Table(
     _required("shape", Json),
     _required("digest", Text),
     _required("non_finite_count", Big),
+    _required("key", Text),
     _required("placement", Json),
     Index(None, "version_id", "name_hash"),
 )

@@ -120,6 +120,8 @@ def load(db: Connection, ids: Sequence[int]) -> list[Version]:
             format=row.format,
             parameter_count=row.parameter_count,
             fingerprint=row.fingerprint,
+            inspected=row.inspected,
+            non_finite_count=row.non_finite_count,
             inputs=row.inputs and [Port(**port) for port in row.inputs],
             outputs=row.outputs and [Port(**port) for port in row.outputs],
             details=row.details,

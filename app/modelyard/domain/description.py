@@ -1,7 +1,14 @@
 """What a reader finds in a model, in terms that hold for every format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
+
+ROOT = "."
+"""The path of the outermost layer."""
+
+OPAQUE = "opaque"
+"""The format of files that were stored without being inspected."""
 
 Dimension = int | str | None
 """A size, a symbol that stands for one, or unknown."""
@@ -78,6 +85,11 @@ class Tensor:
     digest: str = ""
     """Of the values alone, however the file lays them out."""
     non_finite_count: int = 0
+    key: str = ""
+    """What a diff knows it by: its name, or its place where an exporter only numbered it."""
+
+    def __post_init__(self) -> None:
+        self.key = self.key or self.name
 
 
 @dataclass(slots=True)
@@ -94,3 +106,9 @@ class Description:
     outputs: list[Port] | None = None
     details: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+
+
+def show_shape(shape: Sequence[Dimension]) -> str:
+    sizes = ["?" if size is None else str(size) for size in shape]
+    symbolic = any(isinstance(size, str) for size in shape)
+    return (" x " if symbolic else "x").join(sizes) or "a scalar"

@@ -72,3 +72,11 @@ def parse_new_ref(kind: str, text: str) -> str:
     if name in RESERVED_REFS:
         raise InvalidRequest(f"{name!r} is reserved; choose another {kind}")
     return name
+
+
+def parse_version(text: str, default: ModelName | None = None) -> tuple[ModelName, Ref]:
+    """`team/model@ref`. Without a ref it is the latest; a ref alone is one of `default`."""
+    name, at, ref = text.partition("@")
+    if default and not at and "/" not in text:
+        return default, parse_ref(text)
+    return ModelName.parse(name), parse_ref(ref) if at else LATEST

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from modelyard.domain.derivation import Derivation
 from modelyard.domain.names import parse_new_ref
+from modelyard.domain.paths import parse_path
 from modelyard.errors import InvalidRequest
 
 MAX_DESCRIPTION_LENGTH = 50_000
@@ -29,6 +30,8 @@ class PushOptions:
     tags: dict[str, str] = field(default_factory=dict)
     metrics: dict[str, float] = field(default_factory=dict)
     input_shapes: list[InputShape] = field(default_factory=list)
+    format: str | None = None
+    primary: str | None = None
     derivation: Derivation | None = None
 
 
@@ -40,6 +43,8 @@ def parse_options(
     tag: Iterable[str] = (),
     metric: Iterable[str] = (),
     input_shape: Iterable[str] = (),
+    format: str | None = None,
+    primary: str | None = None,
 ) -> PushOptions:
     options = PushOptions(
         label=parse_new_ref("label", label) if label else None,
@@ -50,6 +55,8 @@ def parse_options(
             key: parse_metric(key, text) for key, text in parse_pairs("metric", metric).items()
         },
         input_shapes=[parse_shape(text) for text in input_shape],
+        format=format.strip().lower() if format else None,
+        primary=parse_path(primary) if primary else None,
     )
     if options.label and options.label == options.alias:
         raise InvalidRequest(f"{options.label!r} cannot be both a label and an alias")

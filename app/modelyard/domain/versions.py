@@ -7,7 +7,9 @@ from typing import Any, Literal
 from modelyard.domain.derivation import Derivation
 from modelyard.domain.description import Port
 
-FileRole = Literal["model", "side"]
+FileRole = Literal["model", "other_model", "uninspected", "side"]
+"""Part of the model that the catalog describes; of another valid model; weights that could not
+be read; or anything else."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,7 +25,11 @@ class Verdict:
     """What Modelyard found in a set of files."""
 
     format: str
+    inspected: bool
+    """False for `format=opaque`. Otherwise each file's role says whether it was."""
     parameter_count: int | None
+    non_finite_count: int | None
+    """NaN and infinities in all models among the files."""
     fingerprint: str | None
     """Equal for two saves of one model."""
     inputs: list[Port] | None

@@ -1,5 +1,6 @@
 """What a format is given and what it must provide."""
 
+import math
 import mmap
 import os
 from abc import ABC, abstractmethod
@@ -77,6 +78,7 @@ class File:
 class Found(NamedTuple):
     """A model that was read. Only the one that the catalog describes is given input shapes."""
 
+    format: str
     files: list[str]
     describe: Callable[[InputShapes], Description]
 
@@ -86,6 +88,8 @@ class Format(ABC):
     title: ClassVar[str]
     extensions: ClassVar[tuple[str, ...]]
     """A file named so must be valid. The first is for files that arrive without a name."""
+    declares_signature: ClassVar[bool] = False
+    """Whether the file itself names its inputs and outputs, and says which sizes are free."""
 
     @abstractmethod
     def recognises(self, file: File) -> bool:
@@ -127,6 +131,15 @@ def blaming(place: str) -> Iterator[None]:
         yield
     except InvalidModel as error:
         raise InvalidModel(f"{place}: {error.detail}", **error.facts) from None
+
+
+def check_shape(shape: Sequence[int]) -> None:
+    if (
+        len(shape) > MAX_RANK
+        or min(shape, default=0) < 0
+        or math.prod(filter(None, shape)) >= 2**58
+    ):
+        raise InvalidModel(f"its shape {list(shape[:MAX_RANK])} is impossible")
 
 
 def sample(names: Sequence[str], most: int = 5) -> str:

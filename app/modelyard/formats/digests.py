@@ -91,7 +91,7 @@ def fingerprint(description: Description) -> str:
         for each in description.layers
     ]
     tensors = sorted(
-        (each.name, each.dtype, each.shape, each.digest) for each in description.tensors
+        (each.key, each.dtype, each.shape, each.digest) for each in description.tensors
     )
     text = json.dumps([description.format, layers, tensors], sort_keys=True)
     return blake3(text.encode()).hexdigest()

@@ -1,24 +1,35 @@
 """Names what a file is when it is not a model that we read, so that a refusal can say why."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import NamedTuple
 
-from modelyard.formats.base import File
+from modelyard.errors import InvalidModel
+from modelyard.formats.base import File, blaming
 
 _HEAD = 4096
+_BINARY = re.compile(rb"[\x00-\x08]")
+_WEIGHT_EXTENSIONS = (
+    *(".bin", ".ckpt", ".gguf", ".h5", ".hdf5", ".joblib", ".keras", ".mlmodel", ".msgpack"),
+    *(".npz", ".onnx_data", ".ort", ".ot", ".pb", ".pickle", ".pkl", ".pt", ".pth", ".tflite"),
+)
 
 
 class Kind(NamedTuple):
     what: str
     advice: str = ""
     weights: bool = False  # Whether it is a model of a format that we do not read.
+    storable: bool = True  # Whether someone might mean to store it.
 
     def __str__(self) -> str:
         return f"this is {self.what}" + (f"; {self.advice}" if self.advice else "")
 
 
-EMPTY = Kind("an empty file")
-LFS_POINTER = Kind("a Git LFS pointer, not the file that it points to", "run `git lfs pull`")
+EMPTY = Kind("an empty file", storable=False)
+LFS_POINTER = Kind(
+    "a Git LFS pointer, not the file that it points to", "run `git lfs pull`", storable=False
+)
 APPLE_DOUBLE = Kind("macOS metadata about another file")
 SENTENCEPIECE = Kind("a SentencePiece vocabulary")
 TIKTOKEN = Kind("a tiktoken vocabulary")
@@ -52,7 +63,9 @@ _SIGNATURES = [
     (rb"([A-Za-z0-9+/]+=* \d+\r?\n){3}", TIKTOKEN),
     (
         rb"(\xef\xbb\xbf)?\s*<(?i:!doctype html|html|head|body|\?xml)",
-        Kind("an HTML or XML page", "a failed download may have saved its error page"),
+        Kind(
+            "an HTML or XML page", "a failed download may have saved its error page", storable=False
+        ),
     ),
     (
         rb'(name: "[^\n]*\s+)?(subModules \{|weight \{|bias \{|moduleType: ")',
@@ -67,9 +80,29 @@ def identify(file: File) -> Kind | None:
     return next((kind for pattern, kind in _PATTERNS if pattern.match(head)), None)
 
 
+def holds_weights(file: File) -> bool:
+    kind = identify(file)
+    named = file.extension in _WEIGHT_EXTENSIONS or ".data-0" in file.path  # TensorFlow's shards.
+    return kind.weights or (named and kind != APPLE_DOUBLE) if kind else named
+
+
+@contextmanager
+def reading(file: File) -> Iterator[None]:
+    """Name the file in any complaint, and the transfer in its place if that is the cause."""
+    with blaming(file.path):
+        try:
+            yield
+        except InvalidModel:
+            if damage := transfer_damage(file):
+                raise InvalidModel(damage) from None
+            raise
+
+
 def transfer_damage(file: File) -> str | None:
     """What happened to a binary file that was handled as text, if that shows."""
     head = file.head(1 << 20)
+    if not _BINARY.search(head):
+        return None
     if head.count(b"\n") == head.count(b"\r\n") > 2:
         return "every LF byte in it became CRLF, as in a text-mode transfer or Git's autocrlf"
     if head.count("\ufffd".encode()) > 2 and b"\xff" not in head:

@@ -1,11 +1,14 @@
 """The verdict on a set of files: which of them are the model, and whether it is sound."""
 
-from collections.abc import Iterable, Mapping
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from modelyard.domain.chunks import Span
-from modelyard.domain.description import Description
-from modelyard.errors import InvalidModel
+from modelyard.domain.description import OPAQUE, Description
+from modelyard.domain.paths import fold_path
+from modelyard.domain.versions import FileRole
+from modelyard.errors import InvalidModel, InvalidRequest
 from modelyard.formats import digests, foreign, hadoop
 from modelyard.formats.base import File, Format, Found, InputShapes, blaming, sample
 from modelyard.formats.registry import FORMATS, recognise
@@ -14,65 +17,135 @@ MAX_WARNINGS = 50
 
 # Other tools' files that share an extension with a model format.
 _NAMESAKES = (foreign.APPLE_DOUBLE, foreign.SENTENCEPIECE, foreign.TIKTOKEN)
+_OPAQUE_ADVICE = "; to store files that Modelyard cannot inspect, push them with format=opaque"
 
 
 @dataclass(frozen=True, slots=True)
 class Inspection:
     description: Description
     fingerprint: str | None
+    roles: dict[str, FileRole]
+    non_finite_count: int | None
+    """In all models among the files."""
     tensor_spans: list[Span]
-    """Where the tensors of all models in the files lie."""
     hashed: dict[Span, str]
     """BLAKE3 digests that were taken along the way."""
 
 
-def inspect(files: Iterable[File], input_shapes: InputShapes = ()) -> Inspection:
-    """Validate and describe a version's files. Raises InvalidModel with the cause."""
+def inspect(
+    files: Iterable[File],
+    input_shapes: InputShapes = (),
+    format: str | None = None,
+    primary: str | None = None,
+) -> Inspection:
+    """Validate and describe a version's files. Raises InvalidModel with the cause.
+
+    Among several models, `format` or `primary`, a path, picks the one to describe.
+    """
     by_path = {file.path: file for file in sorted(files, key=lambda file: file.path)}
-    first, *rest = _read_models(by_path)
-    models = [_describe(first, input_shapes), *(_describe(other, ()) for other in rest)]
+    if format not in (None, OPAQUE, *FORMATS):
+        raise InvalidRequest(f"the format must be one of {', '.join([*FORMATS, OPAQUE])}")
+    if format == OPAQUE:
+        model = Description(OPAQUE, list(by_path), [], [], {}, None, warnings=["not inspected"])
+        return Inspection(model, None, dict.fromkeys(by_path, "uninspected"), None, [], {})
+
+    found = _read_models(by_path)
+    chosen = _choose(found, format, primary)
+    models = []
+    hashed: dict[Span, str] = {}
+    for each in (chosen, *(other for other in found if other is not chosen)):
+        with blaming(each.files[0]):
+            models.append(each.describe(input_shapes if each is chosen else ()))
+            hashed |= digests.measure(models[-1], by_path)
+
+    roles: dict[str, FileRole] = {path: "other_model" for each in found for path in each.files}
+    roles |= dict.fromkeys(chosen.files, "model")
+    for path in by_path.keys() - roles.keys():
+        roles[path] = _role_beside_model(by_path[path])
+    warnings = list(_warnings(models, by_path, roles))
+    if len(warnings) > MAX_WARNINGS:
+        warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more warnings"]
     model = models[0]
-    with blaming(model.files[0]):
-        hashed = digests.measure(model, by_path)
-    if broken := [tensor.name for tensor in model.tensors if tensor.non_finite_count]:
-        model.warnings.append(f"NaN or infinite values in {sample(broken)}")
-    if others := [other.files[0] for other in models[1:]]:
-        model.warnings.append(f"describes {model.files[0]}; valid too: {sample(others)}")
-    model.warnings.extend(hadoop.stale_checksums(by_path))
+    model.warnings = warnings
+    non_finite = sum(tensor.non_finite_count for each in models for tensor in each.tensors)
     spans = [Span(*at[:3]) for each in models for at in each.placements.values()]
-    return Inspection(model, digests.fingerprint(model), spans, hashed)
-
-
-def _describe(found: Found, input_shapes: InputShapes) -> Description:
-    with blaming(found.files[0]):
-        model = found.describe(input_shapes)
-    if len(model.warnings) > MAX_WARNINGS:
-        model.warnings[MAX_WARNINGS:] = [f"and {len(model.warnings) - MAX_WARNINGS} more warnings"]
-    return model
+    return Inspection(model, digests.fingerprint(model), roles, non_finite, spans, hashed)
 
 
 def _read_models(files: Mapping[str, File]) -> list[Found]:
-    """Every model in the files, the one nearest the top first."""
+    """Every model in the files, in the order of preference."""
     claimed: dict[Format, list[File]] = {each: [] for each in FORMATS.values()}
     for file in files.values():
         if reader := recognise(file):
             claimed[reader].append(file)
         elif _named_as_model(file) and foreign.identify(file) not in _NAMESAKES:
-            raise InvalidModel(_explain(file))
+            raise InvalidModel(_explain(file) + _advice(file))
     models = [model for reader, own in claimed.items() if own for model in reader.read(own, files)]
     if not models:
-        causes = [_explain(file) for file in sorted(files.values(), key=lambda f: -len(f.data))]
-        if len(causes) == 1:
-            raise InvalidModel(causes[0])
-        raise InvalidModel(f"none of the files is a model ({sample(causes, 3)})")
-    return sorted(models, key=lambda model: model.files[0].count("/"))
+        suspects = sorted(
+            files.values(), key=lambda f: (not foreign.holds_weights(f), -len(f.data))
+        )
+        causes = sample([_explain(file) for file in suspects], 3)
+        found = causes if len(suspects) == 1 else f"none of the files is a model ({causes})"
+        raise InvalidModel(found + (_advice(suspects[0]) if suspects else ""))
+
+    def preference(model: Found) -> tuple[int, int, bool, int]:
+        main = model.files[0]
+        usual = posixpath.basename(main).lower() in (
+            f"model{extension}" for extension in FORMATS[model.format].extensions
+        )
+        size = sum(len(files[path].data) for path in model.files)
+        return main.count("/"), list(FORMATS).index(model.format), not usual, -size
+
+    return sorted(models, key=preference)
+
+
+def _choose(models: list[Found], format: str | None, primary: str | None) -> Found:
+    for model in models:
+        named = primary is None or fold_path(primary) in map(fold_path, model.files)
+        if named and format in (None, model.format):
+            return model
+    wanted = " ".join(filter(None, [format, "model", primary and f"at {primary!r}"]))
+    found = sample([f"{model.files[0]} ({model.format})" for model in models])
+    raise InvalidModel(f"there is no {wanted}, only {found}")
+
+
+def _role_beside_model(file: File) -> FileRole:
+    if not foreign.holds_weights(file):
+        return "side"
+    if foreign.identify(file) == foreign.LFS_POINTER:
+        raise InvalidModel(_explain(file))
+    return "uninspected"
+
+
+def _warnings(
+    models: list[Description], files: Mapping[str, File], roles: Mapping[str, FileRole]
+) -> Iterator[str]:
+    if unread := [path for path in files if roles[path] == "uninspected"]:
+        yield f"kept but not inspected: {sample(unread)}"
+    sides = (file for path, file in files.items() if roles[path] == "side")
+    if pointers := [file.path for file in sides if foreign.identify(file) == foreign.LFS_POINTER]:
+        yield f"only a Git LFS pointer, not the file itself: {sample(pointers)}"
+    yield from hadoop.stale_checksums(files)
+    for model in models:
+        where = "" if model is models[0] else f"{model.files[0]}: "
+        if broken := [tensor.name for tensor in model.tensors if tensor.non_finite_count]:
+            yield f"{where}NaN or infinite values in {sample(broken)}"
+        yield from (where + warning for warning in model.warnings)
 
 
 def _named_as_model(file: File) -> bool:
-    return any(file.extension in each.extensions for each in FORMATS.values())
+    return any(file.path.lower().endswith(each.extensions) for each in FORMATS.values())
 
 
 def _explain(file: File) -> str:
-    titles = " or ".join(each.title for each in FORMATS.values())
+    *others, last = (each.title for each in FORMATS.values())
     cause = foreign.identify(file) or foreign.transfer_damage(file)
-    return f"{file.path}: {cause or f'its content is not that of a {titles} model'}"
+    unknown = f"this is not a valid {', '.join(others)} or {last} model"
+    return f"{file.path}: {cause or unknown}"
+
+
+def _advice(file: File) -> str:
+    """Not for what is plainly a mistake, or a damaged model."""
+    kind = foreign.identify(file)
+    return _OPAQUE_ADVICE if (kind.storable if kind else not _named_as_model(file)) else ""

@@ -11,7 +11,9 @@ MAX_NAME_LENGTH = 1000
 _UNPRINTABLE = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
-def printable(text: str) -> str:
+def printable(text: str | bytes) -> str:
+    if isinstance(text, bytes):  # How protobuf gives a proto2 string that is not UTF-8.
+        text = text.decode(errors="replace")
     return _UNPRINTABLE.sub("\ufffd", text[:MAX_NAME_LENGTH])
 
 

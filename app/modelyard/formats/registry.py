@@ -2,8 +2,11 @@
 
 from modelyard.formats.base import Checksum, File, Format
 from modelyard.formats.bigdl.format import BigDL
+from modelyard.formats.onnx.format import Onnx
+from modelyard.formats.safetensors.format import Safetensors
 
-FORMATS: dict[str, Format] = {each.name: each for each in (BigDL(),)}
+FORMATS: dict[str, Format] = {each.name: each for each in (BigDL(), Safetensors(), Onnx())}
+"""In the order of preference, where a push has models of several."""
 
 
 def recognise(file: File) -> Format | None:
@@ -19,3 +22,7 @@ def default_name(file: File) -> str:
     """For a file that arrived without a name."""
     reader = recognise(file)
     return "model" + (reader.extensions[0] if reader else "")
+
+
+def declares_signature(format: str) -> bool:
+    return format in FORMATS and FORMATS[format].declares_signature

@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from modelyard.domain.diff import Movement
 from modelyard.domain.statistics import Histogram, Statistics
 from modelyard.errors import InvalidRequest, Unsupported
 from modelyard.formats import values
@@ -116,3 +117,23 @@ def _kth_largest_magnitude(array: Array, k: int) -> float:
         k -= int(at_least[place - 1]) if place else 0
         prefix = prefix << _DIGIT | 2**_DIGIT - 1 - place
     return float(np.array(prefix, f"uint{width}").view(f"float{width}"))
+
+
+def movement(before: Array, after: Array) -> Movement | None:
+    if "O" in (before.dtype.kind, after.dtype.kind) or "c" in (before.dtype.kind, after.dtype.kind):
+        return None
+
+    def measure(start: int) -> Array:
+        a, b = (
+            values.run(each, start, start + _STEP).astype(np.float64) for each in (before, after)
+        )
+        with np.errstate(all="ignore"):
+            step = b - a
+            sums = [np.einsum("i,i", *pair) for pair in ((step, step), (a, a), (b, b), (a, b))]
+            return np.array([np.abs(step).max(), *sums])
+
+    parts = np.array([np.zeros(5), *values.pool.map(measure, range(0, before.size, _STEP))])
+    with np.errstate(all="ignore"):
+        moved, old, new = np.sqrt(parts[:, 1:4].sum(0))
+        figures = parts[:, 0].max(), moved / old, parts[:, 4].sum() / old / new
+    return Movement(*(float(each) if np.isfinite(each) else None for each in figures))

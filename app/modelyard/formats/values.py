@@ -53,7 +53,11 @@ def reach(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
 
 def decode(dtype: str, encoding: Encoding, data: memoryview) -> Array:
     kind = dtypes.NUMPY[dtype]
-    if bits := dtypes.PACKED_BITS.get(dtype):
+    if encoding == "fields" and not dtypes.is_text(dtype):
+        fixed = kind.kind == "c" or dtype in ("float32", "float64")
+        return decode(dtype, "little" if fixed else "varint", join_fields(data))
+    bits = dtypes.PACKED_BITS.get(dtype)
+    if bits and (bits, encoding) != (6, "varint"):  # There, six bits are not packed.
         return _unpack(decode("uint8", encoding, data), bits).view(kind)
     match encoding:
         case "varint":
@@ -73,9 +77,12 @@ def block_count(values: Array) -> int:
 def block(values: Array, index: int) -> Array:
     """One run of the values: row-major, little-endian and at most BLOCK_SIZE bytes."""
     step = BLOCK_SIZE // values.itemsize
-    flat = values.reshape(-1) if values.flags.c_contiguous else values.flat
-    run = flat[index * step : (index + 1) * step]
-    return run.astype(run.dtype.newbyteorder("<")) if run.dtype.byteorder == ">" else run
+    return run(values, index * step, (index + 1) * step)
+
+
+def run(values: Array, start: int, end: int) -> Array:
+    part = (values.reshape(-1) if values.flags.c_contiguous else values.flat)[start:end]
+    return part.astype(part.dtype.newbyteorder("<")) if part.dtype.byteorder == ">" else part
 
 
 def blocks(values: Array) -> Iterator[Array]:
@@ -113,6 +120,12 @@ def identical(a: Array, b: Array) -> bool:
     """Bit for bit, so that NaN equals itself."""
     pairs = zip(blocks(a), blocks(b), strict=True)
     return all(np.array_equal(np.asarray(raw(x)), np.asarray(raw(y))) for x, y in pairs)
+
+
+def join_fields(data: memoryview) -> memoryview:
+    """Numbers that have a protobuf field each, as if they were packed."""
+    fields = Scanner(data).fields(0, len(data))
+    return gather((data[start:end] for _, _, start, end in fields), len(data))
 
 
 def count_varints(data: memoryview) -> int:

@@ -1,6 +1,7 @@
 """Walks protobuf bytes without parsing them, so that large payloads are never copied."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
+from dataclasses import dataclass
 from typing import TypeVar
 
 from google.protobuf.message import DecodeError, Message
@@ -16,6 +17,16 @@ M = TypeVar("M", bound=Message)
 
 Field = tuple[int, int, int, int]
 """Number, wire type, and the start and end of the value. The next field starts at that end."""
+
+
+@dataclass(slots=True)
+class Run:
+    """Consecutive fields of one number."""
+
+    first_tag: int = 0
+    start: int = 0  # Of the first value.
+    end: int = 0
+    count: int = 0
 
 
 class Scanner:
@@ -54,6 +65,25 @@ class Scanner:
             if found == number and kind == LENGTH:
                 yield first, last
 
+    def runs(
+        self, position: int, end: int, numbers: Container[int]
+    ) -> tuple[dict[int, Run], list[bytes | memoryview]]:
+        """Where the fields with these numbers lie, and the rest of the message."""
+        runs: dict[int, Run] = {}
+        rest: list[bytes | memoryview] = []
+        kept = position
+        for number, _, start, stop in self.fields(position, end):
+            if number in numbers:
+                run = runs.get(number) or runs.setdefault(number, Run(position, start, position))
+                if run.end != position:
+                    raise InvalidModel("a tensor's values are scattered among other fields")
+                if kept < position:
+                    rest.append(self.data[kept:position])
+                kept = run.end = stop
+                run.count += 1
+            position = stop
+        return runs, [*rest, self.data[kept:end]]
+
     def varint(self, position: int, end: int) -> tuple[int, int]:
         """The value at an offset, and the offset after it."""
         data, value, shift = self.data, 0, 0
@@ -67,9 +97,6 @@ class Scanner:
             if shift > 63:
                 raise InvalidModel(f"it is damaged: the number before byte {position:,} never ends")
         raise self._overrun(position, position + 1, end)
-
-    def int32(self, start: int, end: int) -> int:
-        return (self.varint(start, end)[0] + 2**31) % 2**32 - 2**31
 
     def _overrun(self, position: int, stop: int, end: int) -> InvalidModel:
         if end == len(self.data):

@@ -116,6 +116,7 @@ def _publish(
     if not options.input_shapes:
         with ctx.db.read() as db:
             options = replace(options, input_shapes=versions.input_shapes(db, source.version.id))
+    options = replace(options, primary=next(iter(written)))
     old = [info.path for info, _ in source.files if info.role == "model"]
     outdated = {*old, *map(hadoop.checksum_path, old)}
     with Spool(ctx) as spool:

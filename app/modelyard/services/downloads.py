@@ -10,6 +10,7 @@ from modelyard.catalog.contents import StoredFile
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor
 from modelyard.domain.chunks import Extent
+from modelyard.domain.description import OPAQUE
 from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.paths import parse_path
 from modelyard.errors import NotFound, SeveralFiles
@@ -40,7 +41,9 @@ class Download:
 def content(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Download:
     with ctx.db.read() as db:
         version = browsing.locate(db, actor, name, ref)
-        found = contents.all_files(db, version.id, model_only=True)
+        found = contents.all_files(
+            db, version.id, "uninspected" if version.format == OPAQUE else "model"
+        )
     if len(found) != 1:
         paths = [file.info.path for file in found]
         raise SeveralFiles(

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Iterator
-from functools import cache, partial
+from contextlib import suppress
+from functools import cache, lru_cache, partial
 
 import numpy as np
 
@@ -29,7 +30,8 @@ class Reader:
     def __init__(self, ctx: Context, version: Located) -> None:
         self._ctx, self.version = ctx, version
         self._layouts: dict[str, chunking.Layout] = {}
-        self._files: dict[str, memoryview] = {}
+        # Small tensors share their chunks.
+        self._fetch = lru_cache(4)(partial(chunking.fetch, ctx, version.model.namespace))
 
     def find(self, name: str) -> StoredTensor:
         with self._ctx.db.read() as db:
@@ -43,17 +45,23 @@ class Reader:
         return self._layout(path).narrow(start, end)
 
     def array(self, tensor: StoredTensor) -> values.Array:
-        data = chunking.load(self._ctx, self.version.model.namespace, self.extents(tensor))
+        extents = self.extents(tensor)
+        if len(extents) == 1:
+            name, offset, length = extents[0]
+            data = memoryview(self._fetch(name))[offset : offset + length]
+        else:
+            data = chunking.load(self._ctx, self.version.model.namespace, extents)
         return values.array(tensor.info.dtype, tensor.info.shape, tensor.placement, data)
 
-    def array_of_many(self, tensor: StoredTensor) -> values.Array:
-        """Fetches the tensor's whole file, once: small tensors share their chunks."""
-        path, start, end, *_ = tensor.placement
-        if path not in self._files:
-            extents = self._layout(path).extents
-            self._files[path] = chunking.load(self._ctx, self.version.model.namespace, extents)
-        data = self._files[path][start:end]
-        return values.array(tensor.info.dtype, tensor.info.shape, tensor.placement, data)
+    def numbers(self, name: str) -> values.Array:
+        """What the tensor stands for: an int8 weight with row statistics gives its floats."""
+        tensor = self.find(name)
+        with suppress(Unsupported):
+            if tensor.info.dtype == "int8":
+                parts = map(self.array, (tensor, *_row_bounds(self, name)))
+                size = 4 * math.prod(tensor.info.shape)
+                return np.frombuffer(values.gather(npy.dequantized(*parts), size), np.float32)
+        return self.array(tensor)
 
     def _layout(self, path: str) -> chunking.Layout:
         if path not in self._layouts:
@@ -116,7 +124,7 @@ def as_safetensors(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Dow
         metadata["omitted"] = "\n".join(omitted)
 
     def converted(tensor: StoredTensor, dtype: str) -> Iterator[Data]:
-        yield from npy.body(reader.array_of_many(tensor), dtypes.NUMPY[dtype])
+        yield from npy.body(reader.array(tensor), dtypes.NUMPY[dtype])
 
     listed = [(each.info.name, kinds[each.info.name], each.info.shape) for each in kept]
     segments: list[Segment] = [layout.write_header(listed, metadata)]

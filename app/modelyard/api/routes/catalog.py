@@ -1,11 +1,14 @@
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 
 from modelyard.api.dependencies import MODEL, VERSION, Caller, Ctx, Name, Ref, Window
 from modelyard.domain.description import Layer, Tensor
-from modelyard.domain.names import parse_name
+from modelyard.domain.diff import Diff
+from modelyard.domain.names import parse_name, parse_version
 from modelyard.domain.paging import Page
 from modelyard.domain.versions import Model, Version
-from modelyard.services import browsing
+from modelyard.services import browsing, comparing
 
 router = APIRouter(tags=["Catalog"])
 
@@ -43,3 +46,16 @@ def list_layers(ctx: Ctx, actor: Caller, name: Name, ref: Ref, window: Window) -
 @router.get(VERSION + "/tensors")
 def list_tensors(ctx: Ctx, actor: Caller, name: Name, ref: Ref, window: Window) -> Page[Tensor]:
     return browsing.list_tensors(ctx, actor, name, ref, window)
+
+
+@router.get(MODEL + "/diff")
+def get_diff(
+    ctx: Ctx,
+    actor: Caller,
+    name: Name,
+    old: Annotated[str, Query(alias="from", description="A ref, or `team/model@ref`.")],
+    new: Annotated[str, Query(alias="to", description="A ref, or `team/model@ref`.")] = "latest",
+    movement: Annotated[bool, Query(description="Measure how far changed tensors moved.")] = False,
+) -> Diff:
+    """What changed, and whether callers of `from` can call `to`."""
+    return comparing.diff(ctx, actor, parse_version(old, name), parse_version(new, name), movement)

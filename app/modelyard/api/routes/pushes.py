@@ -31,6 +31,10 @@ class VersionQuery(BaseModel):
 
 class PushQuery(VersionQuery):
     filename: str | None = Field(None, description="The name of a raw body.")
+    format: str | None = Field(
+        None, description="The format to describe, or `opaque` to store the files uninspected."
+    )
+    primary: str | None = Field(None, description="The model to describe, if there are several.")
 
 
 async def _idempotency_key(idempotency_key: Annotated[str, Header()] = "") -> str:

@@ -19,7 +19,7 @@ class BigDL(WritableFormat):
 
     def read(self, own: Sequence[File], files: Mapping[str, File]) -> list[Found]:
         models = reader.read_models(own, files.values())
-        return [Found(model.files, partial(describe, model)) for model in models]
+        return [Found(self.name, model.files, partial(describe, model)) for model in models]
 
     def running_checksum(self, head: bytes) -> Checksum | None:
         return weights_file.RunningChecksum() if head.startswith(weights_file.MAGIC) else None

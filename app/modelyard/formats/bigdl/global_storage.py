@@ -37,15 +37,6 @@ PAYLOADS: dict[str, tuple[int, Encoding]] = {
 }
 
 
-class _Run:
-    """Consecutive fields of one number."""
-
-    __slots__ = ("count", "end", "first_tag", "start")
-
-    def __init__(self, first_tag: int = 0, start: int = 0, end: int = 0, count: int = 0) -> None:
-        self.first_tag, self.start, self.end, self.count = first_tag, start, end, count
-
-
 def split(file: File) -> tuple[pb.BigDLModule, dict[int, Storage] | None]:
     """The root module without its values, and its storages if the file has them."""
     wire.check_message_size(file.data)
@@ -84,23 +75,12 @@ def add_storage(storages: dict[int, Storage], storage: Storage) -> None:
 
 
 def _read_storage(file: File, scanner: wire.Scanner, position: int, end: int) -> Storage:
-    storage_id = datatype = 0
-    runs: dict[int, _Run] = {}
-    for number, kind, start, stop in scanner.fields(position, end):
-        if number == _S.DATATYPE_FIELD_NUMBER and kind == wire.VARINT:
-            datatype = scanner.int32(start, stop)
-        elif number == _S.ID_FIELD_NUMBER and kind == wire.VARINT:
-            storage_id = scanner.int32(start, stop)
-        elif number < _S.ID_FIELD_NUMBER:
-            run = runs.setdefault(number, _Run(position, start, position))
-            if kind != wire.LENGTH or run.end != position:
-                raise InvalidModel("a storage's values are not in one packed field")
-            run.end = stop
-            run.count += 1
-        position = stop
+    runs, rest = scanner.runs(position, end, range(_FLOATS, _BYTES + 1))
+    header = wire.parse(pb.TensorStorage, rest)
+    storage_id, datatype = header.id, header.datatype
 
     def payload(dtype: str, number: int, encoding: Encoding) -> Storage:
-        run = runs.get(number) or _Run()
+        run = runs.get(number) or wire.Run()
         start = run.first_tag if encoding == "fields" else run.start
         data = file.data[start : run.end]
         if encoding == "fields":

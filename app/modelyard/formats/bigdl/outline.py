@@ -4,15 +4,13 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 
-from modelyard.domain.description import ROW_MAXIMA, ROW_MINIMA, ROW_SUMS, TensorRole
+from modelyard.domain.description import ROOT, ROW_MAXIMA, ROW_MINIMA, ROW_SUMS, TensorRole
 from modelyard.formats.base import MAX_LAYERS, MAX_TENSORS
 from modelyard.formats.bigdl import classes
 from modelyard.formats.bigdl.module import Module
 from modelyard.formats.bigdl.serializers import KerasSerializer
 from modelyard.formats.bigdl.tensors import View, row_count
 from modelyard.formats.naming import UniqueNames, printable
-
-ROOT = "."
 
 _KERAS_MODELS = {"keras.Sequential", "keras.Model", "zoo.Sequential", "zoo.Model", "zoo.GraphNet"}
 _GRADIENTS = ("initGradWeight", "initGradBias")

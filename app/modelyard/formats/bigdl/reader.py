@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from difflib import SequenceMatcher
 
 from google.protobuf.message import Message
 
 from modelyard.errors import InvalidModel
 from modelyard.formats import foreign, wire
-from modelyard.formats.base import File, blaming
+from modelyard.formats.base import File
 from modelyard.formats.bigdl import bigdl_pb2 as pb
 from modelyard.formats.bigdl import global_storage, weights_file
 from modelyard.formats.bigdl.loader import Model, load_modules
@@ -59,12 +58,12 @@ def read_models(own: Sequence[File], others: Iterable[File] = ()) -> list[Model]
     """Load each definition. `others` only help to say where missing weights have gone."""
     weights: dict[File, dict[int, Storage]] = {}
     for file in filter(_is_weights, own):
-        with _reading(file):
+        with foreign.reading(file):
             weights[file] = weights_file.read(file)
     models = []
     for file in own:
         if file not in weights:
-            with _reading(file):
+            with foreign.reading(file):
                 models.append(_read_model(file, weights, others))
     used = {path for model in models for path in model.files}
     for file in weights:
@@ -74,17 +73,6 @@ def read_models(own: Sequence[File], others: Iterable[File] = ()) -> list[Model]
                 "belongs to is missing; push the two together"
             )
     return models
-
-
-@contextmanager
-def _reading(file: File) -> Iterator[None]:
-    with blaming(file.path):
-        try:
-            yield
-        except InvalidModel:
-            if damage := foreign.transfer_damage(file):
-                raise InvalidModel(damage) from None
-            raise
 
 
 def _read_model(

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from modelyard.domain.description import show_shape
 from modelyard.errors import InvalidModel
 from modelyard.formats.bigdl import classes
 from modelyard.formats.bigdl.module import Module, Shape
@@ -166,7 +167,7 @@ def show(activity: Activity) -> str:
     if isinstance(found, list):
         return f"({', '.join(map(show, found[:8]))})"
     if isinstance(found, tuple):
-        return "x".join("?" if size is None else str(size) for size in found) or "a scalar"
+        return show_shape(found)
     return "?"
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from modelyard.domain.description import Placement
 from modelyard.errors import InvalidModel
 from modelyard.formats import dtypes, values
-from modelyard.formats.base import MAX_RANK, MAX_STRUCTURE_BYTES, File
+from modelyard.formats.base import MAX_STRUCTURE_BYTES, File, blaming, check_shape
 
 DTYPES = {
     "BOOL": "bool",
@@ -109,8 +109,8 @@ def _entry(name: str, fields: Any, path: str, base: int) -> Entry:
             raise InvalidModel(f"{tensor} must have a dtype, a shape and two data_offsets")
     if code not in DTYPES:
         raise InvalidModel(f"{tensor} has the unknown dtype {code[:20]!r}")
-    if len(shape) > MAX_RANK or math.prod(filter(None, shape)) >= 2**58:
-        raise InvalidModel(f"{tensor} has an impossible shape")
+    with blaming(tensor):
+        check_shape(shape)
     dtype, count = DTYPES[code], math.prod(shape)
     needed = dtypes.byte_size(dtype, count)
     if end - start != needed or count * dtypes.PACKED_BITS.get(dtype, 8) % 8:

@@ -1,0 +1,85 @@
+"""Whether the callers of one version can call another."""
+
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import NamedTuple
+
+from modelyard.domain.description import Dimension, Port, show_shape
+from modelyard.domain.diff.changes import Snapshot
+
+Pair = tuple[Port | None, Port | None]
+
+
+class _Finding(NamedTuple):
+    breaks: bool  # Otherwise it is not known.
+    reason: str
+
+
+def pair_ports(old: list[Port] | None, new: list[Port] | None, by_name: bool) -> list[Pair]:
+    if not by_name:
+        return list(zip_longest(old or (), new or ()))
+    before, after = ({port.name: port for port in ports or ()} for ports in (old, new))
+    return [(before.get(name), after.get(name)) for name in before | after]
+
+
+def judge(old: Snapshot, new: Snapshot) -> tuple[bool | None, list[str]]:
+    findings = [*_side(old, new, "input"), *_side(old, new, "output")]
+    known = all(each.verdict.inputs is not None for each in (old, new))
+    if known and old.verdict.format != new.verdict.format:
+        return False, [f"the format changed from {old.verdict.format} to {new.verdict.format}"]
+    if breaking := [finding.reason for finding in findings if finding.breaks]:
+        return False, breaking
+    return (None if findings else True), [finding.reason for finding in findings]
+
+
+def _side(old: Snapshot, new: Snapshot, kind: str) -> Iterator[_Finding]:
+    before, after = (getattr(each.verdict, f"{kind}s") for each in (old, new))
+    if before is None or after is None:
+        yield _Finding(
+            False, f"the {kind}s of {(old if before is None else new).name} are not known"
+        )
+        return
+    declared = old.declares_signature and new.declares_signature
+    names = [[port.name for port in ports] for ports in (before, after)]
+    if not declared and names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
+        yield _Finding(True, f"the order of the {kind}s changed to {', '.join(names[1])}")
+    for a, b in pair_ports(before, after, declared):
+        if a and b:
+            yield from _port(a, b, kind, declared)
+        elif a:
+            yield _Finding(True, f"{kind} {a.name!r} is gone")
+        elif b and kind == "input" and not (b.dtype or "").startswith("optional"):
+            yield _Finding(True, f"input {b.name!r} was added")
+        elif b and len(before) == 1 and not declared:
+            yield _Finding(True, f"output {b.name!r} was added, so the result is now a table")
+
+
+def _port(a: Port, b: Port, kind: str, declared: bool) -> Iterator[_Finding]:
+    port = f"{kind} {b.name!r}"
+    if a.dtype is None or b.dtype is None:
+        yield _Finding(False, f"the dtype of {port} is not known")
+    elif a.dtype != b.dtype:
+        yield _Finding(True, f"{port} changed from {a.dtype} to {b.dtype}")
+    if a.shape is None or b.shape is None:
+        if "<" not in (b.dtype or ""):  # Sequences and maps have no shape.
+            yield _Finding(False, f"the shape of {port} is not known")
+        return
+    change = f"{port} changed from {show_shape(a.shape)} to {show_shape(b.shape)}"
+    if len(a.shape) != len(b.shape):
+        yield _Finding(True, change)
+        return
+    # An inferred shape has the batch size of whatever input_shape was given.
+    skipped = 0 if declared or len(a.shape) < 2 else 1
+    given, taken = (a.shape, b.shape) if kind == "input" else (b.shape, a.shape)
+    verdicts = [_fits(*pair, declared) for pair in zip(given, taken, strict=True)][skipped:]
+    if False in verdicts:
+        yield _Finding(True, change)
+    elif None in verdicts:
+        yield _Finding(False, f"{change}, and the open dimensions are not known")
+
+
+def _fits(given: Dimension, taken: Dimension, declared: bool) -> bool | None:
+    fixed = [size for size in (given, taken) if isinstance(size, int)]
+    if len(fixed) != 1:
+        return len(set(fixed)) <= 1
+    return isinstance(given, int) if declared else None

@@ -1,0 +1,1 @@
+"""ONNX models, with their weights inside or in external data files."""

@@ -1,0 +1,90 @@
+"""The onnx package's checker and shape inference, run in a process of their own.
+
+They are C++ that holds the GIL, and a malformed model can crash them or keep them busy.
+"""
+
+import socket
+import subprocess
+import sys
+import threading
+import time
+from contextlib import suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NamedTuple
+
+import onnx
+
+from modelyard.errors import Unavailable
+
+_REUSE_SECONDS = 240  # Less than a process waits for work.
+_UNANSWERED = [b"it crashed or ran out of time", b"it crashed or ran out of time", b""]
+
+
+class Outcome(NamedTuple):
+    error: str
+    """The checker's, or empty."""
+    complaint: str
+    """That of strict shape inference, or empty."""
+    graph: onnx.GraphProto
+    """With the shapes that could be inferred."""
+
+
+class _Process:
+    def __init__(self) -> None:
+        ours, theirs = socket.socketpair()
+        script = Path(__file__).with_name("checker_process.py")
+        with theirs:
+            self.child = subprocess.Popen(
+                [sys.executable, "-P", script, str(theirs.fileno())],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+            )
+        self.pipe = Connection(ours.detach())
+        self.last_used = time.monotonic()
+
+    @property
+    def usable(self) -> bool:
+        return self.child.poll() is None and time.monotonic() - self.last_used < _REUSE_SECONDS
+
+    def end(self) -> None:
+        self.pipe.close()
+        self.child.kill()
+        self.child.wait()
+
+
+_idle: list[_Process] = []
+_slots = threading.Semaphore(2)
+
+
+def check(model: onnx.ModelProto) -> Outcome:
+    answers: list[bytes] = []
+    with _slots:
+        process = _take()
+        with suppress(EOFError, OSError):
+            process.pipe.send_bytes(model.SerializeToString())
+            while len(answers) < 3:
+                answers.append(process.pipe.recv_bytes())
+        if len(answers) == 3:
+            process.last_used = time.monotonic()
+            _idle.append(process)
+        else:
+            status = process.child.wait()
+            process.end()
+            if status >= 0 or status in (-9, -15):  # Not the model's doing.
+                raise Unavailable(f"the ONNX checker ended with status {status}; try again")
+    error, complaint, graph = answers + _UNANSWERED[len(answers) :]
+    return Outcome(_short(error), _short(complaint), onnx.GraphProto.FromString(graph))
+
+
+def _take() -> _Process:
+    with suppress(IndexError):
+        while not (process := _idle.pop()).usable:
+            process.end()
+        return process
+    return _Process()
+
+
+def _short(message: bytes) -> str:
+    return " ".join(message[:600].decode(errors="replace").split())

@@ -1,0 +1,39 @@
+"""The program that `checker` runs. For each model on its input it writes three answers."""
+
+import signal
+import sys
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+
+import onnx
+
+SECONDS_PER_STEP = 60
+
+
+def attempt(step: Callable[[], bytes]) -> tuple[bytes, bytes]:
+    """The step's result, and its error."""
+    signal.alarm(SECONDS_PER_STEP)  # Ends the process, also inside C++.
+    try:
+        return step(), b""
+    except Exception as error:
+        return b"", (str(error) or repr(error)).encode(errors="replace")
+    finally:
+        signal.alarm(0)
+
+
+def infer(model: bytes, strict: bool) -> bytes:
+    inferred = onnx.shape_inference.infer_shapes(model, strict_mode=strict, data_prop=True)
+    return bytes(inferred.graph.SerializeToString())
+
+
+def answer(model: bytes, pipe: Connection) -> None:
+    pipe.send_bytes(attempt(lambda: onnx.checker.check_model(model) or b"")[1])  # type: ignore[func-returns-value]
+    graph, complaint = attempt(lambda: infer(model, strict=True))
+    pipe.send_bytes(complaint)
+    pipe.send_bytes(graph or attempt(lambda: infer(model, strict=False))[0])
+
+
+if __name__ == "__main__":
+    with Connection(int(sys.argv[1])) as pipe:
+        while pipe.poll(300):  # An idle process gives its memory back.
+            answer(pipe.recv_bytes(), pipe)
