@@ -5,6 +5,7 @@ Needs the `atheris` package. Any outcome but a description or InvalidModel is a 
 
 import contextlib
 import hashlib
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -13,7 +14,7 @@ import atheris
 
 with atheris.instrument_imports(include=["modelyard"]):
     from modelyard.errors import InvalidModel
-    from tests.support import corpus
+    from tests.support import corpus, exports
 
 SEPARATOR = b"<next file>"
 
@@ -29,8 +30,10 @@ def read(data):
 
 
 def seeds():
-    for case in corpus.CASES:
+    """Those of BigDL, then those of the other formats. FUZZ_SEEDS=others takes only the latter."""
+    for case in corpus.CASES if os.environ.get("FUZZ_SEEDS") != "others" else ():
         yield SEPARATOR.join(case.files.values())
+    yield from exports.samples()
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from modelyard import formats
+from modelyard.formats import values
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 BROKEN = FIXTURES / "bigdl-broken"
@@ -100,3 +101,13 @@ BROKEN_CAUSES = {
 
 def broken(name):
     return {path.name: path.read_bytes() for path in sorted(BROKEN.glob(f"{name}.*"))}
+
+
+def arrays(files):
+    """Each tensor of the model, read from where the description places it."""
+    model, found = describe(files), {}
+    for tensor in model.tensors:
+        at = model.placements[tensor.name]
+        data = memoryview(files[at.file])[at.start : at.end]
+        found[tensor.name] = values.array(tensor.dtype, tensor.shape, at, data)
+    return found
