@@ -101,7 +101,9 @@ class MLflow(Program):
         self._register(name, folder)
 
     def _register(self, name, folder):
-        made = self.call("model-versions/create", name=name, run_id=self.run_id, source=f"{self.source}/{folder}")
+        made = self.call(
+            "model-versions/create", name=name, run_id=self.run_id, source=f"{self.source}/{folder}"
+        )
         version = made["model_version"]["version"]
         self.call("registered-models/alias", name=name, alias="prod", version=version)
 
