@@ -26,6 +26,7 @@ def _own_environment(monkeypatch):
             monkeypatch.delenv(name)
     for name, value in programs.AWS_SETTINGS.items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("MODELYARD_WEBHOOK_NETWORKS", "127.0.0.1/32")
 
 
 def installed(make):
@@ -44,6 +45,12 @@ def postgres():
 @pytest.fixture(scope="session")
 def minio():
     with installed(programs.Minio) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def seaweedfs():
+    with installed(programs.SeaweedFS) as server:
         yield server
 
 

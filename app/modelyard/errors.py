@@ -36,12 +36,24 @@ class Conflict(ModelyardError):
     code = "conflict"
 
 
+class GateFailed(ModelyardError):
+    code = "gate_failed"
+
+
 class SeveralFiles(ModelyardError):
     code = "several_files"
 
 
 class TooLarge(ModelyardError):
     code = "too_large"
+
+
+class TooManyRequests(ModelyardError):
+    code = "too_many_requests"
+
+
+class Stalled(ModelyardError):
+    code = "stalled"
 
 
 class RangeNotSatisfiable(ModelyardError):
@@ -72,6 +84,10 @@ class CatalogMismatch(ModelyardError):
 
 class StorageFull(ModelyardError):
     code = "storage_full"
+
+
+class QuotaExceeded(ModelyardError):
+    code = "quota_exceeded"
 
 
 class InvalidSetup(ModelyardError):

@@ -1,9 +1,11 @@
 """The server's settings, read from MODELYARD_* environment variables."""
 
+from datetime import timedelta
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import ByteSize, Field, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic import ByteSize, Field, IPvAnyNetwork, SecretStr, field_validator
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 
 class Settings(BaseSettings):
@@ -17,6 +19,33 @@ class Settings(BaseSettings):
     admin_token: SecretStr | None = None
     max_upload_size: ByteSize = Field(ByteSize(200 << 30), gt=0)
     max_files: int = Field(10_000, gt=0)
+    max_uploads: int = Field(64, gt=0)
+    max_failed_logins: int = Field(60, gt=0)
+    client_timeout: float = Field(60, gt=0)
+    backend_timeout: float = Field(10, gt=0)
+    trash_days: float = Field(30, ge=0, le=36_500)
+    upload_hours: float = Field(24, gt=0, le=8760)
+    gc_minutes: float = Field(60, ge=0, le=10**6)
+    webhook_networks: Annotated[list[IPvAnyNetwork], NoDecode] = []
+    root_path: str = ""
+
+    @field_validator("webhook_networks", mode="before")
+    @classmethod
+    def _split(cls, value: object) -> object:
+        return value.replace(",", " ").split() if isinstance(value, str) else value
+
+    @field_validator("root_path")
+    @classmethod
+    def _as_prefix(cls, value: str) -> str:
+        return f"/{value.strip('/')}".rstrip("/")
+
+    @property
+    def trash_time(self) -> timedelta:
+        return timedelta(days=self.trash_days)
+
+    @property
+    def upload_time(self) -> timedelta:
+        return timedelta(hours=self.upload_hours)
 
     @property
     def database(self) -> str:

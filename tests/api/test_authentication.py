@@ -12,7 +12,9 @@ from tests.support.registry import Api, problem, running
 @pytest.mark.parametrize("token", [None, "wrong"])
 def test_no_route_of_the_api_is_open(local, token):
     paths = {
-        path: item for path, item in create_app().openapi()["paths"].items() if "/api/" in path
+        path: item
+        for path, item in create_app().openapi()["paths"].items()
+        if "/api/" in path and "/auth/" not in path
     }
     assert len(paths) > 8
     with Api(local.url, token) as stranger:

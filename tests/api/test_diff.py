@@ -138,3 +138,20 @@ def test_across_models_and_without_a_signature(local):
         [],
         "added",
     )
+
+
+def test_a_change_of_order_shows(local):
+    build = Builder()
+    layers = [build.layer("Tanh", "a"), build.layer("ReLU", "b")]
+    found = diff(
+        local, *(as_bytes(build.layer("Sequential", children=c)) for c in (layers, layers[::-1]))
+    )
+    assert found["layers"][0]["attributes"] == [
+        {"name": "@order", "change": "changed", "before": ["a", "b"], "after": ["b", "a"]}
+    ]
+
+
+def test_a_first_dimension_that_is_no_batch_counts(local):
+    models = [as_bytes(Builder().layer("Reshape", size=[4 * rows], batchMode=1)) for rows in (3, 5)]
+    found = diff(local, *models, {"input_shape": "3x4"}, {"input_shape": "5x4"})
+    assert "input 'input' changed from 3x4 to 5x4" in found["reasons"]

@@ -202,3 +202,26 @@ def test_an_unchanged_tensor_is_stored_once_wherever_it_moves(registry):
 
     registry.publish(base, "/models/other/net")  # Namespaces share nothing.
     assert sum(entry.size for entry in registry.ctx.store.list("chunks/other/")) == len(base)
+
+
+def test_options_that_cannot_be_meant_are_refused(local):
+    for query in ("alias=a&alias=b", "tag=a=%E8", "format=opaque&input_shape=2x4"):
+        problem(local.post(f"{M}/versions?{query}", content=MLP), 400, "invalid_request")
+    assert "-X POST" in problem(local.put(f"{M}/versions", content=MLP), 405)
+
+
+def test_file_names_as_clients_encode_them(local):
+    assert local.publish({'a"b.bigdl': MLP})["files"][0]["path"] == 'a"b.bigdl'
+    head = b"--x\r\nContent-Disposition: form-data; filename=\"=?x?=\"; filename*=utf-8''%C4%8D%2522\r\n\r\n"
+    kind = {"Content-Type": "multipart/form-data; boundary=x"}
+    assert local.publish(head + MLP + b"\r\n--x--", headers=kind)["files"][0]["path"] == "č%22"
+
+
+def test_a_push_never_relies_on_a_chunk_that_has_gone_bad_unnoticed(registry):
+    data = linear_stack(matrices(6, (200, 200), (200, 200)))
+    registry.publish(data)
+    lost, flipped, *_ = registry.keys("chunks/")
+    registry.ctx.store.delete(lost)
+    registry.flip_byte(flipped)
+    registry.publish(data, "/models/team/other")
+    assert registry.get(f"{M}/versions/1/content").content == data

@@ -10,7 +10,7 @@ import pytest
 from modelyard.blobs import open_store
 
 
-@pytest.fixture(params=["folder", "minio"])
+@pytest.fixture(params=["folder", "minio", "seaweedfs"])
 def store(request, tmp_path, monkeypatch):
     if request.param == "folder":
         return open_store(str(tmp_path / "store"))
@@ -23,7 +23,7 @@ def store(request, tmp_path, monkeypatch):
 def test_what_is_put_comes_back(store, size):
     data = os.urandom(size)
     store.put("a/b/c", [data[:5], memoryview(data)[5:]])
-    assert store.get("a/b/c") == data
+    assert (store.get("a/b/c"), store.size("a/b/c"), store.size("a/b/d")) == (data, size, None)
 
 
 def test_put_replaces(store):

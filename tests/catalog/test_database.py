@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from modelyard.catalog import models, tables
+from modelyard.catalog import namespaces, tables
 from modelyard.catalog.database import Database
 from modelyard.catalog.migrate import migrate
 from modelyard.errors import InvalidSetup, Unavailable
@@ -29,7 +29,7 @@ def test_migrations_give_the_schema_of_the_code(database):
 def test_a_failed_transaction_leaves_nothing(database):
     def fail():
         with database.write() as tx:
-            models.ensure_namespace(tx, "lost")
+            namespaces.create(tx, "lost")
             raise KeyError
 
     with pytest.raises(KeyError):

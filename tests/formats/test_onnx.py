@@ -2,6 +2,7 @@ import os
 import signal
 import struct
 
+import numpy as np
 import onnx
 import pytest
 from onnx import numpy_helper
@@ -40,7 +41,7 @@ def test_a_model_is_described():
 
 def test_subgraphs_functions_and_other_types():
     found = describe(files(parse(exports.BRANCHING)))
-    assert [port.dtype for port in found.inputs] == ["bool", "float32", "sequence<float32>"]
+    assert [port.dtype for port in found.inputs] == ["bool", "float32", "sequence<float32[2]>"]
     layers = {layer.path: layer for layer in found.layers}
     assert layers["If_1/then_branch/Mul_1"].inputs[0].layer == "double_1"
     assert layers["If_1/then_branch/Mul_1"].parent == "If_1"
@@ -153,3 +154,27 @@ def test_a_crash_of_the_checker_is_survived():
     with pytest.raises(InvalidModel, match="crashed"):
         describe(files(classifier()))
     assert describe(files(classifier())).parameter_count == 1500
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("Mul(a, inner)", "Mul(x, inner)"),
+        ("=> (twice)", "=> (v)"),
+        ("seq(float[2])", "seq(float[3])"),
+    ],
+)
+def test_a_change_anywhere_changes_the_fingerprint(old, new):
+    texts = exports.BRANCHING, exports.BRANCHING.replace(old, new)
+    assert len({inspect(files(parse(text))).fingerprint for text in texts}) == 2
+
+
+def test_large_integer_and_sparse_tensors_raise_no_false_alarm():
+    model = parse("net (int64[512] x) => (int64[512] y) { y = Add(x, positions) }")
+    model.graph.initializer.append(numpy_helper.from_array(np.arange(512), "positions"))
+    parts = (
+        numpy_helper.from_array(np.ones(300), "sparse"),
+        numpy_helper.from_array(np.arange(300), "at"),
+    )
+    model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [20, 20]))
+    assert describe(files(model)).warnings == []

@@ -36,7 +36,7 @@ def test_a_push_that_fails_on_a_chunk_takes_no_number(registry):
 
 
 def test_a_reservation_with_a_manifest_is_completed(registry):
-    push_failing_at(registry, reservations, "complete")
+    push_failing_at(registry, reservations, "end")
     settling.settle_abandoned(registry.ctx, timedelta(0))
     assert registry.get(f"{M}/versions/prod/content").content == MLP
 
@@ -90,7 +90,7 @@ def test_a_used_catalog_does_not_write_to_an_empty_store(local_settings):
         registry.publish(MLP)
     shutil.rmtree(local_settings.data_dir / "store")
     with running(local_settings) as registry:
-        assert "store is empty" in problem(registry.push(MLP), 503, "catalog_mismatch")
+        assert "check the storage URL" in problem(registry.push(MLP), 503, "catalog_mismatch")
 
 
 def test_an_old_catalog_does_not_reuse_a_number(local_settings, tmp_path):

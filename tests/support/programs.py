@@ -1,5 +1,6 @@
 """Real servers on free loopback ports, for tests and benchmarks."""
 
+import json
 import os
 import secrets
 import shutil
@@ -9,10 +10,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import boto3
 import httpx
+import psutil
 import psycopg
 
 ROOT = Path(__file__).parents[2]
@@ -99,9 +102,26 @@ class Program:
         except subprocess.TimeoutExpired:
             self.kill()
 
+    def signal_all(self, number):
+        """The process and its children. PostgreSQL's have process groups of their own."""
+        own = psutil.Process(self.process.pid)
+        own.suspend()
+        family = [own, *own.children(recursive=True)]
+        for process in family:
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+        return family[1:]
+
     def kill(self):
-        os.killpg(self.process.pid, signal.SIGKILL)
+        children = self.signal_all(signal.SIGKILL)
         self.process.wait()
+        psutil.wait_procs(children, 3)
+
+    def freeze(self):
+        self.signal_all(signal.SIGSTOP)
+
+    def thaw(self):
+        self.signal_all(signal.SIGCONT)
 
     def __enter__(self):
         try:
@@ -202,5 +222,63 @@ class Server(Program):
         return [*self.program, "serve", "--port", self.port, "--workers", self.workers]
 
     def ready(self):
-        started = self.log().count("startup complete") >= self.workers
+        started = self.log().rpartition("serves at")[2].count("startup complete") >= self.workers
         return started and answers(f"{self.url}/readyz")
+
+
+class SeaweedFS(S3Server):
+    def __init__(self):
+        self.program = find_program("weed")
+        super().__init__()
+        keys = {
+            "accessKey": AWS_SETTINGS["AWS_ACCESS_KEY_ID"],
+            "secretKey": AWS_SETTINGS["AWS_SECRET_ACCESS_KEY"],
+        }
+        identity = {
+            "name": "test",
+            "credentials": [keys],
+            "actions": ["Admin", "Read", "Write", "List"],
+        }
+        (self.folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
+
+    def command(self):
+        ports = {
+            f"{part}.port{kind}": free_port()
+            for part in ("master", "volume", "filer", "s3")
+            for kind in ("", ".grpc")
+        }
+        ports |= {"s3.port": self.port, "s3.port.iceberg": 0}
+        options = {"ip": "127.0.0.1", "ip.bind": "127.0.0.1", "dir": ".", "s3.config": "s3.json"}
+        options |= {"master.telemetry": "false", "master.volumeSizeLimitMB": 64, "volume.max": 200}
+        options |= {"volume.preStopSeconds": 0}
+        return [self.program, "server", "-s3", *(f"-{k}={v}" for k, v in (ports | options).items())]
+
+    def ready(self):
+        return answers(f"{self.url}/healthz")
+
+    def stop(self):
+        self.kill()
+
+
+class Nginx(Program):
+    """A proxy that serves a registry under /registry, with a limit on bodies."""
+
+    def __init__(self, upstream):
+        self.program = find_program("nginx")
+        super().__init__()
+        self.folder.chmod(0o755)
+        self.url += "/registry"
+        site = (ROOT / "deploy/nginx.conf").read_text().replace("http://127.0.0.1:8000", upstream)
+        buffers = "".join(
+            f"{n}_temp_path {n};" for n in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        )
+        (self.folder / "nginx.conf").write_text(
+            "daemon off; pid pid; events {} "
+            f"http {{ access_log access.log; {buffers} server {{ listen 127.0.0.1:{self.port}; {site} }} }}"
+        )
+
+    def command(self):
+        return [self.program, "-p", self.folder, "-c", "nginx.conf", "-e", "stderr"]
+
+    def ready(self):
+        return answers(f"{self.url}/healthz")

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 import uvicorn
 
 from modelyard.api.app import create_app
+from modelyard.api.protocol import WatchedProtocol
 from modelyard.services import operations
 from modelyard.services.context import Context
 from tests.support.programs import TOKEN, wait_until
@@ -20,7 +21,7 @@ class Api(httpx.Client):
     def __init__(self, url, token=TOKEN):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         super().__init__(base_url=f"{url}/api/v1", headers=headers, timeout=120, verify=False)
-        self.url = url
+        self.url, self._others = url, []
 
     def send_files(self, path, files, headers=None, **query):
         """Bytes go as a raw body, and a dictionary of them as multipart."""
@@ -36,6 +37,30 @@ class Api(httpx.Client):
         response = self.push(files, model, **options)
         assert response.status_code == 201, response.text
         return response.json()
+
+    def call(self, method, path, **body):
+        response = self.request(method, path, json=body or None)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    def user(self, name, role=None, namespace="team", kind="person", **token):
+        """A client for a new user, who has a role in a namespace."""
+        self.call("PUT", f"/users/{name}", kind=kind)
+        if role:
+            self.call("PUT", f"/namespaces/{namespace}/members/{name}", role=role)
+        return self.with_token(self.call("POST", "/tokens", user=name, **token)["token"])
+
+    def with_token(self, token):
+        self._others.append(Api(self.url, token))
+        return self._others[-1]
+
+    def move(self, version, alias="prod", model=M, **body):
+        return self.put(f"{model}/aliases/{alias}", json={"version": version, **body})
+
+    def __exit__(self, *error):
+        for other in self._others:
+            other.close()
+        super().__exit__(*error)
 
     def read(self, path, **query):
         response = self.get(path, params=query or None)
@@ -77,7 +102,9 @@ def running(settings):
     with closing(Context(settings)) as ctx:
         operations.prepare(ctx)
     app = create_app(settings)
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    server = uvicorn.Server(
+        uvicorn.Config(app, log_config=None, ws="none", http=WatchedProtocol, access_log=False)
+    )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=([listener],), daemon=True)

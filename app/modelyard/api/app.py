@@ -2,35 +2,68 @@
 
 import gc
 import json
-import threading
+import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from typing import Any
 
+from anyio import CapacityLimiter
 from fastapi import FastAPI
 
 from modelyard import __version__
-from modelyard.api import problems
-from modelyard.api.routes import catalog, derivations, health, pulls, pushes, tensors
+from modelyard.api import guards, problems
+from modelyard.api.observing import Observer
+from modelyard.api.routes import (
+    catalog,
+    derivations,
+    events,
+    health,
+    promotion,
+    pulls,
+    pushes,
+    search,
+    teams,
+    tensors,
+    trash,
+    trust,
+)
 from modelyard.services import operations
 from modelyard.services.context import Context
 from modelyard.settings import Settings
 
 API_PREFIX = "/api/v1"
+HEAVY_THREADS = 8
+
+_ROUTES = (
+    catalog,
+    pulls,
+    pushes,
+    search,
+    tensors,
+    derivations,
+    promotion,
+    trash,
+    teams,
+    trust,
+    events,
+)
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
     """An application over a catalog and store that `operations.prepare` has made ready."""
+    chosen = settings or Settings()
 
     @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        ctx = app.state.context = Context(settings or Settings())
-        stopping = threading.Event()
-        upkeep = threading.Thread(target=operations.keep_up, args=(ctx, stopping), daemon=True)
-        upkeep.start()
+    async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
+        ctx = app.state.context = Context(chosen)
+        app.state.heavy = CapacityLimiter(HEAVY_THREADS)
+        upkeep = operations.start_upkeep(ctx)
         gc.freeze()  # What is loaded by now stays; collections need not walk it.
-        yield
-        stopping.set()
-        upkeep.join()
+        sys.setswitchinterval(0.0005)  # A read waits this long each time an inspection has the GIL.
+        yield {"client_timeout": chosen.client_timeout}
+        ctx.stopping.set()
+        for thread in upkeep:
+            thread.join()
         ctx.close()
 
     app = FastAPI(
@@ -38,13 +71,18 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         summary="A model registry that reads what it stores.",
         version=__version__,
         lifespan=lifespan,
+        root_path=chosen.root_path,
+        root_path_in_servers=bool(chosen.root_path),
         responses=problems.RESPONSES,
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
+        redirect_slashes=False,
         redoc_url=None,
     )
     problems.install(app)
-    for routes in (catalog, pulls, pushes, tensors, derivations):
+    app.add_middleware(guards.Guards, timeout=chosen.client_timeout)
+    app.add_middleware(Observer)
+    for routes in _ROUTES:
         app.include_router(routes.router, prefix=API_PREFIX)
     app.include_router(health.router)
     return app

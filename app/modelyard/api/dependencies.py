@@ -1,17 +1,28 @@
 """What routes take from a request. Those that do no I/O are async, to stay off the threads."""
 
-from typing import Annotated
+from collections.abc import Callable
+from datetime import datetime
+from functools import partial
+from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Path, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
-from modelyard.domain import names, paging
+from modelyard.domain import names, options, paging
 from modelyard.domain.access import Actor
-from modelyard.services import access
+from modelyard.services import tokens
 from modelyard.services.context import Context
 
+T = TypeVar("T")
+
+NAMESPACE = "/namespaces/{namespace}"
 MODEL = "/models/{namespace}/{name}"
 VERSION = MODEL + "/versions/{ref}"
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # A misspelt field must not be lost silently.
 
 
 async def _context(request: Request) -> Context:
@@ -24,10 +35,17 @@ Ctx = Annotated[Context, Depends(_context)]
 _bearer = HTTPBearer(auto_error=False)
 
 
+def address(request: Request) -> str:
+    return request.client.host if request.client else ""
+
+
 def _caller(
-    ctx: Ctx, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+    request: Request, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Actor:
-    return access.authenticate(ctx, credentials.credentials if credentials else None)
+    token = credentials.credentials if credentials else None
+    actor = tokens.authenticate(request.app.state.context, token, address(request))
+    request.state.actor = actor.name
+    return actor
 
 
 async def _model_name(namespace: str, name: str) -> names.ModelName:
@@ -47,7 +65,28 @@ async def _window(
     return paging.Window(limit, cursor)
 
 
+def _parsed(parse: Callable[[str, str], str], kind: str) -> AfterValidator:
+    return AfterValidator(lambda text: parse(kind, text))
+
+
+def _time(value: Any) -> Any:
+    return options.parse_time(str(value))
+
+
 Caller = Annotated[Actor, Depends(_caller)]
 Name = Annotated[names.ModelName, Depends(_model_name)]
 Ref = Annotated[names.Ref, Depends(_ref)]
 Window = Annotated[paging.Window, Depends(_window)]
+NamespaceName = Annotated[str, _parsed(names.parse_name, "namespace")]
+UserName = Annotated[str, _parsed(names.parse_name, "user name")]
+PlainName = Annotated[str, _parsed(names.parse_name, "name")]
+AliasName = Annotated[str, _parsed(names.parse_new_ref, "alias")]
+FullName = Annotated[str, AfterValidator(lambda text: str(names.ModelName.parse(text)))]
+Text = Annotated[str, _parsed(partial(options.parse_text, longest=2000), "text")]
+Time = Annotated[datetime, BeforeValidator(_time)]
+Id = Annotated[int, Path(ge=1, lt=2**62)]
+
+
+def whole(items: list[T]) -> paging.Page[T]:
+    """A short list, in the shape of all lists."""
+    return paging.Page(items, None)

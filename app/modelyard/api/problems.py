@@ -23,18 +23,22 @@ STATUSES: dict[type[errors.ModelyardError], int] = {
     errors.Unauthenticated: 401,
     errors.Forbidden: 403,
     errors.NotFound: 404,
+    errors.Stalled: 408,
     errors.Conflict: 409,
+    errors.GateFailed: 409,
     errors.SeveralFiles: 409,
     errors.TooLarge: 413,
     errors.RangeNotSatisfiable: 416,
     errors.InvalidModel: 422,
     errors.Unsupported: 422,
+    errors.TooManyRequests: 429,
     errors.ModelyardError: 500,
     errors.DamagedData: 500,
     errors.Unavailable: 503,
     errors.CatalogMismatch: 503,
     errors.InvalidSetup: 503,
     errors.StorageFull: 507,
+    errors.QuotaExceeded: 507,
 }
 
 
@@ -60,14 +64,16 @@ RESPONSES: dict[int | str, dict[str, Any]] = {
 
 def install(app: FastAPI) -> None:
     for kind in (errors.ModelyardError, RequestValidationError, HTTPException, ClientDisconnect):
-        app.add_exception_handler(kind, _answer)
-    app.add_exception_handler(Exception, _answer)
+        app.add_exception_handler(kind, answer)
+    app.add_exception_handler(Exception, answer)
 
 
-async def _answer(request: Request, error: Exception) -> Response:
+async def answer(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        code = {404: "not_found", 405: "method_not_allowed", 413: "too_large"}
+        code = {404: "not_found", 405: "method_not_allowed", 408: "stalled", 413: "too_large"}
         detail = f"{request.method} {request.url.path}: {error.detail}"
+        if (error.status_code, request.method) == (405, "PUT"):
+            detail += "; to push with curl -T, add -X POST"
         return _problem(
             error.status_code, code.get(error.status_code, "invalid_request"), detail, error.headers
         )
@@ -94,7 +100,7 @@ def _headers(error: errors.ModelyardError) -> dict[str, str]:
     match error:
         case errors.Unauthenticated():
             return {"WWW-Authenticate": "Bearer"}
-        case errors.Unavailable():
+        case errors.Unavailable() | errors.TooManyRequests():
             return {"Retry-After": "5"}
         case errors.RangeNotSatisfiable():
             return {"Content-Range": f"bytes */{error.facts['size']}"}
@@ -110,5 +116,9 @@ def _problem(
 ) -> Response:
     title = HTTPStatus(status).phrase
     printable = detail.encode(errors="replace").decode()
-    body = Problem(title=title, status=status, code=code, detail=printable, **facts or {})
+    facts = {
+        k: v.encode(errors="replace").decode() if isinstance(v, str) else v
+        for k, v in (facts or {}).items()
+    }
+    body = Problem(title=title, status=status, code=code, detail=printable, **facts)
     return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)

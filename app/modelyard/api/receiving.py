@@ -1,17 +1,22 @@
 """Streams the body of a push into a spool. A slow client holds no thread."""
 
 import asyncio
+import re
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 from fastapi import Request
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
-from modelyard.api import content_digest
+from modelyard.api import content_digest, guards
 from modelyard.errors import InvalidRequest
 from modelyard.services.spool import Spool
 
+_EXACT_FILENAME = re.compile(
+    rb""";\s*filename\*=utf-8'[^']*'([^;"\s]+)\s*(?:;[^"]*)?$""", re.IGNORECASE
+)
 _FILE = {"type": "string", "format": "binary"}
 OPENAPI: dict[str, Any] = {
     "requestBody": {
@@ -31,6 +36,7 @@ OPENAPI: dict[str, Any] = {
 
 
 async def receive(request: Request, spool: Spool, filename: str | None) -> None:
+    guards.allow_large_body(request)
     headers = request.headers
     spool.check_size(int(headers.get("content-length", 0)))
     if headers.get("content-encoding", "identity").lower() != "identity":
@@ -45,6 +51,8 @@ async def receive(request: Request, spool: Spool, filename: str | None) -> None:
             raise InvalidRequest("`filename` names a raw body; in multipart each part has its own")
         parts = _Parts(spool, parameters.get(b"boundary"))
         feed = parts.feed
+    elif media_type.startswith(b"multipart/"):
+        raise InvalidRequest("of the multipart types, a push takes only multipart/form-data")
     else:
         spool.begin(filename or None, expected.pop("sha-256", None))  # The spool takes that one.
 
@@ -98,8 +106,13 @@ class _Parts:
 
     def _begin_file(self) -> None:
         headers, self._headers = self._headers, {}
-        _, disposition = parse_options_header(headers.get(b"content-disposition"))
-        if not disposition.get(b"filename"):
+        header = headers.get(b"content-disposition", b"")
+        _, disposition = parse_options_header(header)
+        # Clients write a quote in `filename` as %22, and leave % as it is. `filename*` is exact.
+        filename = disposition.get(b"filename", b"").replace(b"%22", b'"')
+        if exact := _EXACT_FILENAME.search(header):
+            filename = unquote_to_bytes(exact[1])
+        if not filename:
             name = disposition.get(b"name", b"")[:100].decode(errors="replace")
             raise InvalidRequest(
                 f"the part {name!r} has no filename; every part is a file, and options go in the "
@@ -114,9 +127,7 @@ class _Parts:
         expected = content_digest.parse(digest.decode("latin-1")) if digest else {}
         if expected and "sha-256" not in expected:
             raise InvalidRequest("the Content-Digest of a part must have a sha-256")
-        self._spool.begin(
-            disposition[b"filename"].decode(errors="replace"), expected.get("sha-256")
-        )
+        self._spool.begin(filename.decode(errors="replace"), expected.get("sha-256"))
 
     def _end(self) -> None:
         self.complete = True

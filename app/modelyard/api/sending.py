@@ -2,15 +2,17 @@
 
 import base64
 import re
-from collections.abc import Callable
-from itertools import chain
+from collections.abc import AsyncIterator, Callable, Generator
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
+from starlette.types import Receive, Scope, Send
 
 from modelyard.errors import RangeNotSatisfiable
+from modelyard.formats.base import Data
 from modelyard.services import downloads
 from modelyard.services.context import Context
 from modelyard.services.downloads import Download
@@ -68,7 +70,27 @@ def send(ctx: Context, request: Request, download: Download) -> Response:
     first = next(pieces, b"")
     if len(first) == end - start:
         return Response(first, status, headers, download.media_type)
-    return StreamingResponse(chain(iter([first]), pieces), status, headers, download.media_type)
+    return _Transfer([first], pieces, status, headers, download.media_type)
+
+
+class _Transfer(StreamingResponse):
+    """Lets go of its chunks the moment it ends, also when the client has gone."""
+
+    def __init__(self, first: list[Data], rest: Generator[Data, None, None], *args: Any) -> None:
+        self._first, self._rest = first, rest
+        super().__init__(self._pieces(), *args)
+
+    async def _pieces(self) -> AsyncIterator[Data]:
+        yield self._first.pop()
+        while (piece := await run_in_threadpool(next, self._rest, None)) is not None:
+            yield piece
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            await super().__call__(scope, receive, send)
+        finally:
+            self._rest.close()
+            await self.body_iterator.aclose()  # type: ignore[attr-defined]
 
 
 def _parse_range(header: str, size: int) -> tuple[int, int] | None:

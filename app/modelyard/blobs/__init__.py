@@ -9,13 +9,13 @@ from modelyard.errors import InvalidSetup
 __all__ = ["BlobStore", "Entry", "open_store"]
 
 
-def open_store(url: str) -> BlobStore:
+def open_store(url: str, timeout: float = 10) -> BlobStore:
     scheme, found, rest = url.partition("://")
     if scheme.lower() == "s3":
         from modelyard.blobs.s3 import S3Store  # boto3 takes long to import.
 
         bucket, _, prefix = rest.partition("/")
-        return S3Store(bucket, prefix)
+        return S3Store(bucket, prefix, timeout)
     if found and scheme.lower() != "file":
         raise InvalidSetup(
             f"the storage URL must be s3://bucket/prefix or a folder, not {scheme}://"

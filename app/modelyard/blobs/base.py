@@ -25,6 +25,8 @@ class BlobStore(Protocol):
 
     def get(self, key: str) -> bytes | None: ...
 
+    def size(self, key: str) -> int | None: ...
+
     def delete(self, key: str) -> None:
         """Remove the object if it is there."""
 

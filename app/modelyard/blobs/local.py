@@ -3,13 +3,16 @@
 import errno
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import BinaryIO, TypeVar
 
 from modelyard.blobs.base import Entry, Parts
 from modelyard.errors import StorageFull, Unavailable
+
+T = TypeVar("T")
 
 TEMPORARY = "tmp/"
 
@@ -22,6 +25,16 @@ def disk_errors(part: str) -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             raise StorageFull(f"the disk of {part} is full") from error
         raise Unavailable(f"the disk of {part} failed: {error.strerror}") from error
+
+
+@contextmanager
+def open_privately(path: Path) -> Iterator[BinaryIO]:
+    """Write a file that only its owner can read, durably."""
+    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
+        os.fchmod(file.fileno(), 0o600)
+        yield file
+        file.flush()
+        os.fsync(file.fileno())
 
 
 class LocalStore:
@@ -45,9 +58,15 @@ class LocalStore:
             return True
 
     def get(self, key: str) -> bytes | None:
+        return self._if_present(key, Path.read_bytes)
+
+    def size(self, key: str) -> int | None:
+        return self._if_present(key, lambda path: path.stat().st_size)
+
+    def _if_present(self, key: str, read: Callable[[Path], T]) -> T | None:
         with disk_errors("the store"):
             try:
-                return (self._root / key).read_bytes()
+                return read(self._root / key)
             except FileNotFoundError:
                 (self._root / TEMPORARY).stat()  # An unmounted disk is not a missing object.
                 return None
@@ -89,7 +108,7 @@ class LocalStore:
 
     def _make_folder(self, folder: Path) -> None:
         # Finding it there is not enough: whoever made it may not have flushed it yet.
-        if folder not in self._durable:
+        if folder not in self._durable or not folder.is_dir():
             self._make_folder(folder.parent)
             folder.mkdir(exist_ok=True)
             _sync(folder.parent)

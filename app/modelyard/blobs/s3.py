@@ -7,7 +7,7 @@ from functools import cached_property
 
 import boto3
 from botocore.config import Config
-from botocore.exceptions import BotoCoreError, ClientError
+from botocore.exceptions import BotoCoreError, ClientError, ReadTimeoutError
 
 from modelyard.blobs.base import Entry, Parts
 from modelyard.errors import StorageFull, Unavailable
@@ -19,8 +19,6 @@ _CONFIG = Config(
     response_checksum_validation="when_required",
     signature_version="s3v4",
     s3={"payload_signing_enabled": True},
-    connect_timeout=3,
-    read_timeout=10,
     retries={"mode": "standard", "total_max_attempts": 3},
     max_pool_connections=64,
 )
@@ -29,11 +27,13 @@ _ATTEMPTS = 3
 
 
 class S3Store:
-    def __init__(self, bucket: str, prefix: str = "") -> None:
+    def __init__(self, bucket: str, prefix: str, timeout: float) -> None:
         self._bucket = bucket
         self._prefix = f"{prefix.strip('/')}/".lstrip("/")
         with _errors():
-            self._s3 = boto3.Session().client("s3", config=_CONFIG)
+            waits = Config(connect_timeout=min(3, timeout), read_timeout=timeout)
+            self._s3 = boto3.Session().client("s3", config=_CONFIG.merge(waits))
+        self._s3.meta.events.register_first("needs-retry.s3", _give_up_on_silence)  # type: ignore[arg-type]
 
     def put(self, key: str, parts: Parts) -> None:
         with _errors():
@@ -57,10 +57,22 @@ class S3Store:
                     break
                 try:
                     return body.read()
-                except BotoCoreError:  # boto3 does not retry a body that breaks off.
-                    if attempt == _ATTEMPTS:
+                except BotoCoreError as error:  # boto3 does not retry a body that breaks off.
+                    if attempt == _ATTEMPTS or isinstance(error, ReadTimeoutError):
                         raise
         return None
+
+    def size(self, key: str) -> int | None:
+        with _errors():
+            try:
+                return self._s3.head_object(Bucket=self._bucket, Key=self._prefix + key)[
+                    "ContentLength"
+                ]
+            except ClientError as error:
+                if _status(error) != 404:
+                    raise
+                self._s3.head_bucket(Bucket=self._bucket)  # HEAD does not say which is missing.
+                return None
 
     def delete(self, key: str) -> None:
         with _errors():
@@ -100,6 +112,11 @@ class S3Store:
                 return self._put_if_absent(key, data, attempts - 1)
             raise
         return True
+
+
+def _give_up_on_silence(caught_exception: Exception | None, **_: object) -> bool | None:
+    """Waiting out a hung store three times would hang our own callers."""
+    return False if isinstance(caught_exception, ReadTimeoutError) else None
 
 
 def _status(error: ClientError) -> int | None:

@@ -10,8 +10,6 @@ import sqlalchemy as sa
 from modelyard.catalog.database import Connection, upsert
 from modelyard.catalog.tables import chunks, leases, namespaces, now, uploads, version_chunks
 
-LEASE_TIME = timedelta(hours=24)
-
 _UPLOAD: sa.BindParameter[str] = sa.bindparam("upload")
 _RELEASE = uploads.delete().where(uploads.c.id == _UPLOAD)
 _MARK_STORED = chunks.update().where(chunks.c.id == sa.bindparam("chunk")).values(stored=True)
@@ -29,9 +27,9 @@ class Chunk(NamedTuple):
         return f"{self.digest}.{self.generation}"
 
 
-def begin_upload(tx: Connection) -> str:
+def begin_upload(tx: Connection, lifetime: timedelta) -> str:
     upload = secrets.token_hex(16)
-    tx.execute(uploads.insert(), {"id": upload, "expires_at": now() + LEASE_TIME})
+    tx.execute(uploads.insert(), {"id": upload, "expires_at": now() + lifetime})
     return upload
 
 
@@ -75,5 +73,10 @@ def link(tx: Connection, version_id: int, used: Iterable[Chunk]) -> None:
         tx.execute(version_chunks.insert(), rows)
 
 
-def any_stored(db: Connection) -> bool:
-    return db.scalar(sa.select(chunks.c.id).where(chunks.c.stored).limit(1)) is not None
+def adopt(tx: Connection, namespace_id: int, name: str, size: int) -> Chunk:
+    """The row for a chunk that a manifest names. Its generation is the row's, if there is one."""
+    digest, _, generation = name.partition(".")
+    row = {"namespace_id": namespace_id, "digest": digest, "generation": generation}
+    tx.execute(upsert(tx, chunks).on_conflict_do_nothing(), row | {"size": size, "stored": True})
+    found = sa.select(*chunks.c[Chunk._fields]).filter_by(namespace_id=namespace_id, digest=digest)
+    return Chunk(*tx.execute(found).one())

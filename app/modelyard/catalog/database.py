@@ -3,7 +3,8 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import sqlalchemy as sa
@@ -14,12 +15,11 @@ from modelyard.errors import InvalidSetup, StorageFull, Unavailable
 
 Connection = sa.Connection
 
-_WAIT_SECONDS = 30
 _POSTGRES_DISK_FULL = "53100"
 
 
 class Database:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, timeout: float = 10) -> None:
         self.url = _parse_url(url)
         self.is_sqlite = self.url.get_backend_name() == "sqlite"
         self.engine = sa.create_engine(
@@ -28,19 +28,23 @@ class Database:
             isolation_level="AUTOCOMMIT",
             pool_size=16,
             max_overflow=0,
-            pool_timeout=_WAIT_SECONDS,
+            pool_timeout=timeout,
             pool_use_lifo=True,
             pool_pre_ping=not self.is_sqlite,
             hide_parameters=True,
-            connect_args={"timeout": _WAIT_SECONDS} if self.is_sqlite else {"connect_timeout": 5},
+            connect_args={"timeout": timeout} if self.is_sqlite else {},
             json_serializer=lambda value: to_json(value).decode(),
             json_deserializer=from_json,
         )
+        self._timeout = timeout
         # SQLite has one writer, and makes the others poll. Threads queue here instead.
-        self._writer: AbstractContextManager[Any] = nullcontext()
+        self._writer = threading.Lock() if self.is_sqlite else None
         if self.is_sqlite:
-            self._writer = threading.Lock()
             sa.event.listen(self.engine, "connect", _configure_sqlite)
+        else:
+            from modelyard.catalog import postgres
+
+            postgres.limit_waits(self.engine, timeout)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:
@@ -59,10 +63,25 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction. If it fails, the pool rolls it back as it takes the connection."""
-        with self._writer, self.read() as connection:
-            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+        if self._writer and not self._writer.acquire(timeout=2 * self._timeout):
+            raise Unavailable("the database is too busy to take a change")
+        try:
+            with self.read() as connection:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else "BEGIN")
+                yield connection
+                connection.exec_driver_sql("COMMIT")
+        finally:
+            if self._writer:
+                self._writer.release()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """Reads that all see one moment, and hold up no writer."""
+        with self.read() as connection:
+            connection.exec_driver_sql(
+                "BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ"
+            )
             yield connection
-            connection.exec_driver_sql("COMMIT")
 
     def close(self) -> None:
         self.engine.dispose()
@@ -71,6 +90,22 @@ class Database:
 def upsert(connection: Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
     """An INSERT that has ON CONFLICT."""
     return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+
+
+def put(
+    tx: Connection, table: sa.Table, key: dict[str, Any], fields: dict[str, Any], **initial: Any
+) -> None:
+    """Insert a row, or set these fields of the one with this key."""
+    tx.execute(_putting(tx.dialect.name, table, tuple(key), tuple(fields)), initial | key | fields)
+
+
+@cache
+def _putting(
+    dialect: str, table: sa.Table, key: tuple[str, ...], fields: tuple[str, ...]
+) -> sa.Insert:
+    insert = (sqlite.insert if dialect == "sqlite" else postgresql.insert)(table)
+    changes = {name: insert.excluded[name] for name in fields}
+    return insert.on_conflict_do_update(index_elements=key, set_=changes)
 
 
 def _parse_url(text: str) -> sa.URL:

@@ -26,14 +26,29 @@ def alembic_config(connection: Connection) -> Config:
 
 def migrate(database: Database) -> None:
     with _exclusive(database) as transaction:
-        config = alembic_config(transaction)
-        current = MigrationContext.configure(transaction).get_current_revision()
-        known = {each.revision for each in ScriptDirectory.from_config(config).walk_revisions()}
-        if current and current not in known:
-            raise InvalidSetup(
-                f"the database has schema {current}, from a newer Modelyard; upgrade this server"
-            )
-        command.upgrade(config, "head")
+        _upgrade(
+            transaction, MigrationContext.configure(transaction).get_current_revision(), "head"
+        )
+
+
+@contextmanager
+def restoring(database: Database, revision: str) -> Iterator[Connection]:
+    """A transaction on a new database, with the empty tables of a schema."""
+    with _exclusive(database) as transaction:
+        if MigrationContext.configure(transaction).get_current_revision():
+            raise InvalidSetup("the database is in use; restore into a new one")
+        _upgrade(transaction, revision, revision)
+        yield transaction
+
+
+def _upgrade(transaction: Connection, found: str | None, target: str) -> None:
+    config = alembic_config(transaction)
+    known = {each.revision for each in ScriptDirectory.from_config(config).walk_revisions()}
+    if found and found not in known:
+        raise InvalidSetup(
+            f"the data has schema {found}, from a newer Modelyard; upgrade this server"
+        )
+    command.upgrade(config, target)
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Namespaces, models and their aliases."""
+"""Models, and the lock that orders all changes to one."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -7,24 +7,31 @@ from typing import Any
 import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, upsert
-from modelyard.catalog.tables import aliases, models, namespaces, now, reservations, versions
+from modelyard.catalog.namespaces import Scope, within
+from modelyard.catalog.tables import LIVE, aliases, models, now, versions
 from modelyard.domain.names import ModelName
 from modelyard.domain.paging import Page, Window
+from modelyard.domain.search import fold
 from modelyard.domain.versions import Model
 from modelyard.errors import NotFound
 
-_NAMESPACE = sa.select(namespaces.c.id).where(namespaces.c.name == sa.bindparam("name"))
+_MODEL: sa.BindParameter[int] = sa.bindparam("model")
 _ID = sa.select(models.c.id).where(models.c.name == sa.bindparam("name"))
 _VISIBLE_ID = _ID.where(models.c.latest.is_not(None))
 _LOCK = _ID.with_for_update(key_share=True)
-_NEXT_NUMBER = (
-    models.update()
-    .where(models.c.id == sa.bindparam("model"))
-    .values(last_number=models.c.last_number + 1)
-    .returning(models.c.last_number)
+_UPDATE = models.update().where(models.c.id == _MODEL)
+_NEXT_NUMBER = _UPDATE.values(last_number=models.c.last_number + 1).returning(models.c.last_number)
+_TOUCH = _UPDATE.values(
+    updated_at=sa.bindparam("time"),
+    latest=sa.select(versions.c.number)
+    .where(versions.c.model_id == _MODEL, versions.c.state.concat("") == LIVE)
+    .order_by(versions.c.number.desc())
+    .limit(1)
+    .scalar_subquery(),
 )
 _SELECT = sa.select(
-    *models.c["id", "name", "latest", "created_at", "updated_at"], *versions.c["format", "size"]
+    *models.c["id", "name", "description", "latest", "created_at", "updated_at"],
+    *versions.c["format", "size"],
 ).join(versions, (versions.c.model_id == models.c.id) & (versions.c.number == models.c.latest))
 _ALIASES = (
     sa.select(aliases.c.model_id, aliases.c.name, versions.c.number)
@@ -32,14 +39,6 @@ _ALIASES = (
     .where(aliases.c.model_id.in_(sa.bindparam("ids", expanding=True)))
     .order_by(aliases.c.name)
 )
-
-
-def ensure_namespace(tx: Connection, name: str) -> int:
-    if (found := tx.scalar(_NAMESPACE, {"name": name})) is None:
-        insert = upsert(tx, namespaces).values(name=name, created_at=now())
-        tx.execute(insert.on_conflict_do_nothing())
-        found = tx.scalar(_NAMESPACE, {"name": name})
-    return int(found)
 
 
 def find_id(db: Connection, name: ModelName) -> int | None:
@@ -67,14 +66,40 @@ def lock(tx: Connection, name: ModelName) -> int:
 def lock_or_create(tx: Connection, namespace_id: int, name: ModelName) -> int:
     if (found := tx.scalar(_LOCK, {"name": str(name)})) is not None:
         return int(found)
-    times = dict.fromkeys(("created_at", "updated_at"), now())
-    row = {"namespace_id": namespace_id, "name": str(name), "last_number": 0, **times}
-    tx.execute(upsert(tx, models).values(row).on_conflict_do_nothing())
+    row = {
+        **dict.fromkeys(("name", "search_text"), str(name)),
+        **dict.fromkeys(("created_at", "updated_at"), now()),
+        "namespace_id": namespace_id,
+        "description": "",
+        "last_number": 0,
+    }
+    tx.execute(upsert(tx, models).on_conflict_do_nothing(), row)
     return lock(tx, name)
 
 
 def take_number(tx: Connection, model_id: int) -> int:
     return int(tx.execute(_NEXT_NUMBER, {"model": model_id}).scalar_one())
+
+
+def note_number_taken(tx: Connection, model_id: int, number: int) -> None:
+    behind = _UPDATE.where(models.c.last_number < number)
+    tx.execute(behind.values(last_number=number), {"model": model_id})
+
+
+def touch(tx: Connection, model_id: int) -> None:
+    """Note a change, and find the latest version anew."""
+    tx.execute(_TOUCH, {"model": model_id, "time": now()})
+
+
+def describe(tx: Connection, model_id: int, name: ModelName, description: str) -> None:
+    fields = {"description": description, "search_text": fold(f"{name}\n{description}")}
+    tx.execute(_UPDATE.values(fields), {"model": model_id})
+
+
+def all_ids(db: Connection, namespace: str | None = None) -> dict[ModelName, int]:
+    query = sa.select(models.c.name, models.c.id).order_by(models.c.name)
+    rows = db.execute(query.where(*_in_namespace(namespace)))
+    return {ModelName(*name.split("/")): model_id for name, model_id in rows}
 
 
 def get(db: Connection, name: ModelName) -> Model:
@@ -84,40 +109,27 @@ def get(db: Connection, name: ModelName) -> Model:
     return _records(db, rows)[0]
 
 
-def page(db: Connection, window: Window, namespace: str | None) -> Page[Model]:
-    query = _SELECT.order_by(models.c.name).limit(window.limit + 1)
+def page(
+    db: Connection, allowed: Scope, window: Window, namespace: str | None, words: list[str]
+) -> Page[Model]:
+    query = _SELECT.where(within(models.c.namespace_id, allowed), *_in_namespace(namespace))
+    for word in words:
+        query = query.where(models.c.search_text.contains(word, autoescape=True))
     if after := window.after(str):
         query = query.where(models.c.name > after[0])
-    if namespace:
-        query = query.where(models.c.name > f"{namespace}/", models.c.name < f"{namespace}0")
-    return window.page(db.execute(query).all(), lambda row: [row.name], lambda r: _records(db, r))
+    rows = db.execute(query.order_by(models.c.name).limit(window.limit + 1)).all()
+    return window.page(rows, lambda row: [row.name], lambda found: _records(db, found))
+
+
+def _in_namespace(namespace: str | None) -> list[sa.ColumnElement[bool]]:
+    return [models.c.name > f"{namespace}/", models.c.name < f"{namespace}0"] if namespace else []
 
 
 def _records(db: Connection, rows: Sequence[Any]) -> list[Model]:
     named: dict[int, dict[str, int]] = defaultdict(dict)
-    for model_id, alias, number in db.execute(_ALIASES, {"ids": [row.id for row in rows]}):
+    for model_id, alias, number in db.execute(_ALIASES, {"ids": [row[0] for row in rows]}):
         named[model_id][alias] = number
     return [
-        Model(name, latest, format, size, named[model_id], created_at, updated_at)
-        for model_id, name, latest, created_at, updated_at, format, size in rows
+        Model(name, description, latest, format, size, named[model_id], created_at, updated_at)
+        for model_id, name, description, latest, created_at, updated_at, format, size in rows
     ]
-
-
-def alias_number(db: Connection, model_id: int, alias: str) -> int | None:
-    query = sa.select(versions.c.number).join(aliases, aliases.c.version_id == versions.c.id)
-    return db.execute(query.where(aliases.c.model_id == model_id, aliases.c.name == alias)).scalar()
-
-
-def is_alias(db: Connection, model_id: int, name: str) -> bool:
-    """Counts an alias that a push under way is about to set."""
-    coming = sa.select(reservations.c.alias).join(versions).where(versions.c.model_id == model_id)
-    return alias_number(db, model_id, name) is not None or name in db.scalars(coming).all()
-
-
-def set_alias(tx: Connection, model_id: int, alias: str, version_id: int) -> None:
-    insert = upsert(tx, aliases).values(model_id=model_id, name=alias, version_id=version_id)
-    tx.execute(
-        insert.on_conflict_do_update(
-            index_elements=["model_id", "name"], set_={"version_id": version_id}
-        )
-    )

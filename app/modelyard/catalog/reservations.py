@@ -1,22 +1,25 @@
 """A version's rows from the moment its number is reserved until it is visible."""
 
+from dataclasses import fields
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, upsert
-from modelyard.catalog.tables import idempotency_keys, models, now, reservations, versions
-from modelyard.catalog.versions import LIVE, PENDING
+from modelyard.catalog.search import moment
+from modelyard.catalog.tables import idempotency_keys, models, reservations, versions
 from modelyard.domain.names import ModelName
-from modelyard.domain.options import PushOptions
-from modelyard.domain.versions import Verdict
+from modelyard.domain.options import InputShape
+from modelyard.domain.search import searchable_text
+from modelyard.domain.versions import Version
 
 
 class Reservation(NamedTuple):
     version_id: int
     model: ModelName
     number: int
+    author: str
     manifest: bytes
     alias: str | None
 
@@ -27,29 +30,27 @@ class Earlier(NamedTuple):
     version_id: int
     number: int
     push_digest: str
+    state: str
 
 
 _MODEL: sa.BindParameter[int] = sa.bindparam("model")
 _VERSION: sa.BindParameter[int] = sa.bindparam("version")
-_EARLIER = sa.select(*versions.c["id", "number", "push_digest"])
+_EARLIER = sa.select(*versions.c["id", "number", "push_digest", "state"])
 _NEWEST = _EARLIER.where(versions.c.model_id == _MODEL).order_by(versions.c.number.desc()).limit(1)
 _SELECT = sa.select(
-    versions.c.id, models.c.name, versions.c.number, reservations.c.manifest, reservations.c.alias
+    versions.c.id,
+    models.c.name,
+    versions.c.number,
+    versions.c.created_by,
+    reservations.c.manifest,
+    reservations.c.alias,
 ).select_from(reservations.join(versions).join(models))
 _END = reservations.delete().where(reservations.c.version_id == _VERSION)
-_SHOW = versions.update().where(versions.c.id == _VERSION).values(state=LIVE)
-_UPDATE_LATEST = (
-    models.update()
-    .where(models.c.id == _MODEL)
-    .values(
-        updated_at=sa.bindparam("time"),
-        latest=sa.select(versions.c.number)
-        .where(versions.c.model_id == _MODEL, versions.c.state == LIVE)
-        .order_by(versions.c.number.desc())
-        .limit(1)
-        .scalar_subquery(),
-    )
-)
+_SET_STATE = versions.update().where(versions.c.id == _VERSION).values(state=sa.bindparam("to"))
+_INSERT = versions.insert().returning(versions.c.id)
+_COPIED = [
+    field.name for field in fields(Version) if field.name in versions.c and field.name != "id"
+]
 
 
 def newest(db: Connection, model_id: int) -> Earlier | None:
@@ -73,19 +74,18 @@ def remember_key(tx: Connection, model_id: int, user_id: int, key: str, version_
 
 
 def insert(
-    tx: Connection, verdict: Verdict, options: PushOptions, manifest: bytes, **identity: Any
+    tx: Connection, version: Version, input_shapes: list[InputShape], state: str, **identity: Any
 ) -> int:
-    """Add a pending version. `identity` has the columns that say which it is and whose."""
-    row = {
-        **{name: getattr(options, name) for name in PushOptions.__slots__ if name in versions.c},
-        **{name: getattr(verdict, name) for name in Verdict.__slots__ if name != "files"},
-        **identity,
-        "state": PENDING,
-    }
-    version_id = int(tx.execute(versions.insert().returning(versions.c.id), row).scalar_one())
-    reserved = {"version_id": version_id, "manifest": manifest, "alias": options.alias}
-    tx.execute(reservations.insert(), reserved)
-    return version_id
+    """Add a version's own row. `identity` has the columns that say whose it is."""
+    row = {name: getattr(version, name) for name in _COPIED} | identity
+    row |= {"public_id": version.id, "state": state, "mark": 0, "input_shapes": input_shapes}
+    row |= {"search_text": searchable_text(version), "moment": moment(version.created_at)}
+    return int(tx.execute(_INSERT, row).scalar_one())
+
+
+def reserve(tx: Connection, reservation: Reservation) -> None:
+    row = {name: getattr(reservation, name) for name in ("version_id", "manifest", "alias")}
+    tx.execute(reservations.insert(), row)
 
 
 def find(db: Connection, version_id: int) -> Reservation | None:
@@ -93,7 +93,9 @@ def find(db: Connection, version_id: int) -> Reservation | None:
 
 
 def made_before(db: Connection, time: datetime) -> list[Reservation]:
-    return _all(db, versions.c.created_at < time)
+    return _all(
+        db, versions.c.id.in_(sa.select(reservations.c.version_id)) & (versions.c.created_at < time)
+    )
 
 
 def _all(db: Connection, condition: sa.ColumnElement[bool]) -> list[Reservation]:
@@ -101,15 +103,15 @@ def _all(db: Connection, condition: sa.ColumnElement[bool]) -> list[Reservation]
     return [Reservation(row[0], ModelName.parse(row[1]), *row[2:]) for row in rows]
 
 
-def complete(tx: Connection, model_id: int, version_id: int) -> bool:
-    """Make the version visible. False if someone else ended the reservation first."""
+def end(tx: Connection, version_id: int, state: str) -> bool:
+    """Give a pending version its state. False if someone else ended the reservation first."""
     if not tx.execute(_END, {"version": version_id}).rowcount:
         return False
-    tx.execute(_SHOW, {"version": version_id})
-    tx.execute(_UPDATE_LATEST, {"model": model_id, "time": now()})
+    tx.execute(_SET_STATE, {"version": version_id, "to": state})
     return True
 
 
-def drop(tx: Connection, reservation: Reservation) -> None:
-    """Remove a pending version. Its number stays taken."""
-    tx.execute(versions.delete().filter_by(id=reservation.version_id, state=PENDING))
+def void(tx: Connection, version_id: int) -> None:
+    """Free the label and keys of a version that was given up. Its number stays taken."""
+    tx.execute(versions.update().where(versions.c.id == version_id).values(label=None))
+    tx.execute(idempotency_keys.delete().where(idempotency_keys.c.version_id == version_id))

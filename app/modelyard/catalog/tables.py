@@ -38,6 +38,12 @@ Text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")  # Sorts as 
 Json = sa.JSON(none_as_null=True)
 
 
+# The states of a version. A void one is a reservation that was given up.
+PENDING, LIVE, TRASHED, PURGED, VOID = "pending", "live", "trashed", "purged", "void"
+
+_NEVER_REUSE_IDS: dict[str, Any] = {"sqlite_autoincrement": True}
+
+
 def _id() -> Column[int]:
     return Column("id", Big, primary_key=True)
 
@@ -58,6 +64,8 @@ binding = Table(
     _id(),
     _required("store_id", Text),
     Column("fault", Text),  # Why the catalog must not write to the store.
+    Column("admin_token_hash", Text),  # Of the token that a start of the server last set.
+    _required("collect_at", Time),
 )
 
 users = Table(
@@ -65,8 +73,11 @@ users = Table(
     metadata,
     _id(),
     _required("name", Text, unique=True),
+    _required("kind", Text),
     _required("admin", sa.Boolean),
+    Column("email", Text, unique=True),
     _required("created_at", Time),
+    **_NEVER_REUSE_IDS,
 )
 
 tokens = Table(
@@ -76,7 +87,12 @@ tokens = Table(
     _reference("user_id", users, owner=True, index=True),
     _required("name", Text),
     _required("hash", Text, unique=True),
+    Column("namespace", Text),
+    Column("role", Text),
     _required("created_at", Time),
+    Column("expires_at", Time),
+    Column("last_used_at", Time),
+    **_NEVER_REUSE_IDS,
 )
 
 namespaces = Table(
@@ -84,15 +100,49 @@ namespaces = Table(
     metadata,
     _id(),
     _required("name", Text, unique=True),
+    _required("open", sa.Boolean, index=True),
+    Column("quota", Big),
     _required("created_at", Time),
+)
+
+members = Table(
+    "members",
+    metadata,
+    _reference("user_id", users, owner=True, primary_key=True),
+    _reference("namespace_id", namespaces, primary_key=True, index=True),
+    _required("role", Text),
+)
+
+issuers = Table(
+    "issuers", metadata, _required("name", Text, primary_key=True), _required("url", Text)
+)
+
+trust_rules = Table(
+    "trust_rules",
+    metadata,
+    _reference("user_id", users, owner=True, primary_key=True),  # The rule's own service account.
+    _reference("namespace_id", namespaces, index=True),
+    _required("name", Text),
+    _required("issuer", Text),
+    _required("audience", Text),
+    _required("claims", Json),
+)
+
+used_once = Table(
+    "used_once",
+    metadata,
+    _required("digest", Text, primary_key=True),
+    _required("expires_at", Time),
 )
 
 models = Table(
     "models",
     metadata,
     _id(),
-    _reference("namespace_id", namespaces),
+    _reference("namespace_id", namespaces, index=True),
     _required("name", Text, unique=True),  # With its namespace: team/model.
+    _required("description", Text),
+    _required("search_text", Text),
     _required("last_number", Big),  # The highest ever reserved.
     Column("latest", Big),  # The highest that is visible.
     _required("created_at", Time),
@@ -105,7 +155,10 @@ versions = Table(
     _id(),
     _reference("model_id", models),
     _required("number", Big),
+    _reference("namespace_id", namespaces),
     _required("state", Text),
+    _required("mark", Big),  # How often the state has changed since the push.
+    Column("trashed_at", Time),
     _required("public_id", Text, unique=True),
     _required("push_digest", Text),  # Of the files and options, to know a retry.
     Column("label", Text),
@@ -124,11 +177,62 @@ versions = Table(
     _required("metrics", Json),
     _required("input_shapes", Json),
     Column("derivation", Json),
+    Column("source", Json),
+    _required("search_text", Text),
+    _required("moment", Big),  # created_at in microseconds, as the search index has it.
     _required("created_at", Time),
     _required("created_by", Text),
     UniqueConstraint("model_id", "number"),
     UniqueConstraint("model_id", "label"),
-    sqlite_autoincrement=True,  # A dropped reservation's id must not pass to another version.
+    Index(None, "moment", "id"),
+    Index(None, "size", "id"),
+    Index(None, "parameter_count"),
+    Index(None, "namespace_id", "state", "size"),
+    Index(None, "trashed_at"),
+    **_NEVER_REUSE_IDS,
+)
+
+unmarked = Table(
+    "unmarked",  # Changes of state that the store has yet to be told of.
+    metadata,
+    _reference("version_id", versions, owner=True, primary_key=True),
+    _required("mark", Big),
+)
+
+parents = Table(
+    "parents",
+    metadata,
+    _reference("version_id", versions, owner=True, primary_key=True),
+    _reference("parent_id", versions, owner=True, primary_key=True),
+    Index(None, "parent_id", "version_id"),
+)
+
+terms = Table(
+    "terms",
+    metadata,
+    _reference("version_id", versions, owner=True, primary_key=True),
+    _required("hash", Big, primary_key=True),
+    _required("moment", Big),
+    Index(None, "hash", "moment", "version_id"),
+    sqlite_with_rowid=False,
+)
+
+metrics = Table(
+    "metrics",
+    metadata,
+    _reference("version_id", versions, owner=True, primary_key=True),
+    _required("name", Text, primary_key=True),
+    _required("value", sa.Double),
+    Index(None, "name", "value", "version_id"),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    _reference("version_id", versions, owner=True, primary_key=True),
+    _required("user", Text, primary_key=True),
+    _required("comment", Text),
+    _required("time", Time),
 )
 
 reservations = Table(
@@ -145,6 +249,42 @@ aliases = Table(
     _reference("model_id", models, primary_key=True),
     _required("name", Text, primary_key=True),
     _reference("version_id", versions, index=True),
+)
+
+moves = Table(
+    "moves",
+    metadata,
+    _id(),
+    _reference("model_id", models),
+    _required("alias", Text),
+    Column("previous", Big),
+    Column("version", Big),
+    Column("undo_to", Big),  # The move whose version a rollback returns to.
+    _required("actor", Text),
+    _required("reason", Text),
+    _required("time", Time),
+    _required("rollback", sa.Boolean),
+    _required("overridden", Json),
+    Index(None, "model_id", "alias", "id"),
+    Index(None, "model_id", "id"),
+)
+
+gates = Table(
+    "gates",
+    metadata,
+    _required("namespace", Text, primary_key=True),
+    _required("model", Text, primary_key=True),  # Empty for all. It need not exist yet.
+    _required("alias", Text, primary_key=True),
+    _required("rules", Json),
+)
+
+retention = Table(
+    "retention",
+    metadata,
+    _required("namespace", Text, primary_key=True),
+    _required("model", Text, primary_key=True),  # As for gates.
+    Column("keep_last", Big),
+    Column("keep_days", Big),
 )
 
 idempotency_keys = Table(
@@ -233,4 +373,43 @@ leases = Table(
     metadata,
     Column("upload_id", Text, sa.ForeignKey(uploads.c.id, ondelete="CASCADE"), primary_key=True),
     _reference("chunk_id", chunks, primary_key=True, index=True),
+)
+
+events = Table(
+    "events",
+    metadata,
+    _id(),
+    _required("time", Time, index=True),
+    _required("type", Text),
+    _required("actor", Text),
+    Column("namespace", Text),
+    Column("model", Text),
+    Column("version", Big),
+    _required("data", Json),
+    *(Index(None, name, "id") for name in ("type", "actor", "namespace", "model")),
+)
+
+webhooks = Table(
+    "webhooks",
+    metadata,
+    _id(),
+    _reference("namespace_id", namespaces, index=True),
+    _required("url", Text),
+    _required("types", Json),
+    _required("secret", Text),
+    _required("created_at", Time),
+    **_NEVER_REUSE_IDS,
+)
+
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _id(),
+    _reference("webhook_id", webhooks, owner=True),
+    _reference("event_id", events),
+    _required("state", Text),
+    Column("due_at", Time, index=True),  # Null once there is nothing more to try.
+    _required("attempts", Json),
+    Index(None, "webhook_id", "id"),
+    **_NEVER_REUSE_IDS,
 )

@@ -8,17 +8,17 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from modelyard.catalog import models as model_queries
+from modelyard.catalog import trash
 from modelyard.catalog.database import Connection
-from modelyard.catalog.tables import aliases, files, models, versions
+from modelyard.catalog.tables import LIVE, PURGED, TRASHED, aliases, files, models, versions
 from modelyard.domain.derivation import Derivation
 from modelyard.domain.description import Port
 from modelyard.domain.names import LATEST, ModelName, Ref
-from modelyard.domain.options import InputShape
+from modelyard.domain.options import InputShape, Source
 from modelyard.domain.paging import Page, Window
+from modelyard.domain.search import searchable_text
 from modelyard.domain.versions import FileInfo, Version
 from modelyard.errors import NotFound
-
-PENDING, LIVE = "pending", "live"
 
 
 class Located(NamedTuple):
@@ -71,6 +71,11 @@ def locate(db: Connection, name: ModelName, ref: Ref) -> Located:
     for query in queries:
         if row := db.execute(query, {"model": str(name), "ref": ref}).first():
             return Located(row[0], name, *row[1:])
+    model_id = model_queries.find_id(db, name)
+    status = trash.find(db, model_id, ref) if model_id else None
+    if status and status.state in (TRASHED, PURGED):
+        where = "is in the trash" if status.state == TRASHED else "was purged"
+        raise NotFound(f"{status} {where}", missing="version")
     model_queries.visible_id(db, name)
     kind = "version" if isinstance(ref, int) else "label or alias"
     raise NotFound(f"{name} has no {kind} {ref!r}", missing="version")
@@ -91,7 +96,10 @@ def page(db: Connection, name: ModelName, window: Window) -> Page[Version]:
     """Newest first."""
     query = (
         sa.select(versions.c.id, versions.c.number)
-        .where(versions.c.model_id == model_queries.visible_id(db, name), versions.c.state == LIVE)
+        .where(
+            versions.c.model_id == model_queries.visible_id(db, name),
+            versions.c.state.concat("") == LIVE,
+        )
         .order_by(versions.c.number.desc())
         .limit(window.limit + 1)
     )
@@ -132,9 +140,20 @@ def load(db: Connection, ids: Sequence[int]) -> list[Version]:
             tags=row.tags,
             metrics=row.metrics,
             derivation=row.derivation and Derivation(**row.derivation),
+            source=row.source and Source(**row.source),
             created_at=row.created_at,
             created_by=row.created_by,
         )
         for row in db.execute(_LOAD, wanted)
     }
     return [found[version_id] for version_id in ids]
+
+
+def update_metadata(tx: Connection, version_id: int, version: Version) -> None:
+    fields = {name: getattr(version, name) for name in ("description", "tags", "metrics")}
+    update = versions.update().where(versions.c.id == version_id)
+    tx.execute(update.values(fields | {"search_text": searchable_text(version)}))
+
+
+def any_exist(db: Connection) -> bool:
+    return db.scalar(sa.select(versions.c.id).limit(1)) is not None

@@ -4,12 +4,12 @@ import sys
 
 import typer
 
-from modelyard.cli import server
+from modelyard.cli import admin, server
 from modelyard.errors import ModelyardError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(server.serve)
-app.add_typer(server.admin, name="admin")
+app.add_typer(admin.app, name="admin")
 
 
 @app.callback()

@@ -2,33 +2,25 @@
 
 import os
 import shlex
+import socket
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from modelyard import logs
 from modelyard.errors import InvalidSetup
 
 if TYPE_CHECKING:
     from modelyard.services.context import Context
 
-admin = typer.Typer(no_args_is_help=True, help="Look after the catalog and the store.")
-
 DataDir = Annotated[
     Path | None,
     typer.Option(help="Where the catalog and store are kept.", show_default="modelyard-data"),
 ]
-
-_LOGGING: dict[str, Any] = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"uvicorn": {"level": "INFO"}, "modelyard": {"level": "INFO"}},
-}
 
 
 def serve(
@@ -38,15 +30,45 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, help="How many processes serve.")] = 1,
 ) -> None:
     """Run the registry."""
+    import logging.config
+
     import uvicorn
 
     from modelyard.services import operations
 
-    with closing(_open(data_dir)) as ctx:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
+    except OSError as error:
+        raise InvalidSetup(f"cannot listen on port {port} of {host}") from error
+    logging.config.dictConfig(logs.CONFIG)
+    with (
+        opened(data_dir) as ctx,
+        tempfile.TemporaryDirectory(prefix="modelyard-metrics-") as counters,
+    ):
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
+        # Large tensors pass through temporary files, and /tmp is often kept in memory.
+        tempfile.tempdir = os.environ["TMPDIR"] = str(ctx.settings.spool_dir.absolute())
         token_saved = operations.prepare(ctx)
-    # Large tensors pass through temporary files, and /tmp is often kept in memory.
-    tempfile.tempdir = os.environ["TMPDIR"] = str(ctx.settings.spool_dir.absolute())
-    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        _greet(ctx, f"http://{f'[{host}]' if ':' in host else host}:{port}", token_saved)
+        uvicorn.run(
+            "modelyard.api.app:create_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            http="modelyard.api.protocol:WatchedProtocol",
+            ws="none",
+            log_config=logs.CONFIG,
+            access_log=False,
+            server_header=False,
+            timeout_keep_alive=75,  # Longer than proxies keep an idle connection.
+            timeout_worker_healthcheck=60,
+        )
+
+
+def _greet(ctx: "Context", origin: str, token_saved: bool) -> None:
+    url = origin + ctx.settings.root_path
     print(f"Modelyard serves at {url}", flush=True)
     if token_saved:
         token_file = shlex.quote(str(ctx.settings.token_file.absolute()))
@@ -56,30 +78,12 @@ def serve(
             f'  curl -H "Authorization: Bearer $MODELYARD_TOKEN" {url}/api/v1/models',
             flush=True,
         )
-    uvicorn.run(
-        "modelyard.api.app:create_app",
-        factory=True,
-        host=host,
-        port=port,
-        workers=workers,
-        log_config=_LOGGING,
-        server_header=False,
-        ws="none",
-        timeout_keep_alive=75,  # Longer than proxies keep an idle connection.
-        timeout_worker_healthcheck=60,
-    )
 
 
-@admin.command()
-def migrate(data_dir: DataDir = None) -> None:
-    """Bring the database schema up to date. `serve` does this too."""
-    from modelyard.catalog.migrate import migrate
-
-    with closing(_open(data_dir)) as ctx:
-        migrate(ctx.db)
-
-
-def _open(data_dir: Path | None) -> "Context":
+@contextmanager
+def opened(
+    data_dir: Path | None, *, existing: bool = False, **overrides: float
+) -> Iterator["Context"]:
     from pydantic import ValidationError
 
     from modelyard.services.context import Context
@@ -88,7 +92,13 @@ def _open(data_dir: Path | None) -> "Context":
     if data_dir:
         os.environ["MODELYARD_DATA_DIR"] = str(data_dir)  # Workers read their settings there.
     try:
-        return Context(Settings())
+        settings = Settings().model_copy(update=overrides)
     except ValidationError as error:
         causes = (f"MODELYARD_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
         raise InvalidSetup("; ".join(causes)) from None
+    if existing and not settings.storage_url and not Path(settings.storage).is_dir():
+        raise InvalidSetup(
+            f"{settings.data_dir} holds no registry; give its folder with --data-dir"
+        )
+    with closing(Context(settings)) as ctx:
+        yield ctx

@@ -1,16 +1,116 @@
 """Who is calling, and what they may do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Literal
 
 from modelyard.errors import Forbidden
+
+UserKind = Literal["person", "service"]
+
+
+class Role(StrEnum):
+    READER = "reader"
+    WRITER = "writer"
+    MAINTAINER = "maintainer"
+
+    def covers(self, other: "Role") -> bool:
+        return _RANKS[self] >= _RANKS[other]
+
+
+_RANKS = {role: rank for rank, role in enumerate(Role)}
 
 
 @dataclass(frozen=True, slots=True)
 class Actor:
+    """A user, as far as the token in use lets them act."""
+
     id: int
     name: str
+    kind: UserKind
     admin: bool
+    memberships: dict[str, Role] = field(default_factory=dict)
+    only_namespace: str | None = None
+    at_most: Role | None = None
+    expires_at: datetime | None = None
+
+    @property
+    def narrowed(self) -> bool:
+        return bool(self.only_namespace or self.at_most)
+
+    @property
+    def is_admin(self) -> bool:
+        return self.admin and not self.narrowed
+
+    def reaches(self, namespace: str) -> bool:
+        return self.only_namespace in (None, namespace)
+
+    def has(self, role: Role, namespace: str) -> bool:
+        own = Role.MAINTAINER if self.admin else self.memberships.get(namespace)
+        held = own is not None and own.covers(role) and (self.at_most or own).covers(role)
+        return held and self.reaches(namespace)
 
     def require_admin(self) -> None:
-        if not self.admin:
-            raise Forbidden(f"{self.name} is not an admin")
+        if not self.is_admin:
+            raise Forbidden("this takes an admin, with a token that is not narrowed")
+
+
+@dataclass(frozen=True, slots=True)
+class User:
+    name: str
+    kind: UserKind
+    admin: bool
+    email: str | None
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    id: int
+    user: str
+    name: str
+    namespace: str | None
+    role: Role | None
+    created_at: datetime
+    expires_at: datetime | None
+    last_used_at: datetime | None
+    """To the minute."""
+
+
+@dataclass(frozen=True, slots=True)
+class NewToken(Token):
+    token: str
+    """Shown only this once."""
+
+
+@dataclass(frozen=True, slots=True)
+class Namespace:
+    name: str
+    open: bool
+    """Whether everyone who is signed in may read it."""
+    quota: int | None
+    """In stored bytes."""
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    user: str
+    role: Role
+
+
+@dataclass(frozen=True, slots=True)
+class Issuer:
+    name: str
+    url: str
+
+
+@dataclass(frozen=True, slots=True)
+class TrustRule:
+    name: str
+    issuer: str
+    audience: str
+    claims: dict[str, str]
+    """What the token must say. `*` stands for any text."""
+    role: Role

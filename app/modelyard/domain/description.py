@@ -10,6 +10,9 @@ ROOT = "."
 OPAQUE = "opaque"
 """The format of files that were stored without being inspected."""
 
+FIXED_BATCH = "fixed_batch"
+"""A key of `details`: whether a model takes only the first dimension that it was described with."""
+
 Dimension = int | str | None
 """A size, a symbol that stands for one, or unknown."""
 
@@ -106,6 +109,8 @@ class Description:
     outputs: list[Port] | None = None
     details: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    ordered: bool = True
+    """Whether the order of the layers is part of the model, or edges say all."""
 
 
 def show_shape(shape: Sequence[Dimension]) -> str:

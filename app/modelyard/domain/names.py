@@ -80,3 +80,11 @@ def parse_version(text: str, default: ModelName | None = None) -> tuple[ModelNam
     if default and not at and "/" not in text:
         return default, parse_ref(text)
     return ModelName.parse(name), parse_ref(ref) if at else LATEST
+
+
+Subject = ModelName | str
+"""What a rule is set on: a model, or a whole namespace."""
+
+
+def split_subject(subject: Subject) -> tuple[str, str | None]:
+    return (subject, None) if isinstance(subject, str) else (subject.namespace, str(subject))

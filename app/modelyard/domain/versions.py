@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from modelyard.domain.derivation import Derivation
 from modelyard.domain.description import Port
+from modelyard.domain.options import Source
 
 FileRole = Literal["model", "other_model", "uninspected", "side"]
 """Part of the model that the catalog describes; of another valid model; weights that could not
@@ -51,6 +52,7 @@ class Version(Verdict):
     description: str
     tags: dict[str, str]
     metrics: dict[str, float]
+    source: Source | None
     derivation: Derivation | None
     created_at: datetime
     created_by: str
@@ -59,6 +61,7 @@ class Version(Verdict):
 @dataclass(frozen=True, slots=True)
 class Model:
     name: str
+    description: str
     latest: int
     """The number of the newest version, whose format and size follow."""
     format: str
@@ -66,3 +69,15 @@ class Model:
     aliases: dict[str, int]
     created_at: datetime
     updated_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Relative:
+    model: str
+    number: int
+
+
+@dataclass(frozen=True, slots=True)
+class Sharing(Relative):
+    tensors: int
+    """How many distinct tensors the two versions have in common."""

@@ -90,6 +90,8 @@ def fingerprint(description: Description) -> str:
         )
         for each in description.layers
     ]
+    if not description.ordered:
+        layers.sort(key=lambda layer: layer[0])
     tensors = sorted(
         (each.key, each.dtype, each.shape, each.digest) for each in description.tensors
     )

@@ -43,8 +43,7 @@ def inspect(
     Among several models, `format` or `primary`, a path, picks the one to describe.
     """
     by_path = {file.path: file for file in sorted(files, key=lambda file: file.path)}
-    if format not in (None, OPAQUE, *FORMATS):
-        raise InvalidRequest(f"the format must be one of {', '.join([*FORMATS, OPAQUE])}")
+    check_choice(format, primary, input_shapes)
     if format == OPAQUE:
         model = Description(OPAQUE, list(by_path), [], [], {}, None, warnings=["not inspected"])
         return Inspection(model, None, dict.fromkeys(by_path, "uninspected"), None, [], {})
@@ -70,6 +69,15 @@ def inspect(
     non_finite = sum(tensor.non_finite_count for each in models for tensor in each.tensors)
     spans = [Span(*at[:3]) for each in models for at in each.placements.values()]
     return Inspection(model, digests.fingerprint(model), roles, non_finite, spans, hashed)
+
+
+def check_choice(format: str | None, primary: str | None, input_shapes: InputShapes) -> None:
+    if format not in (None, OPAQUE, *FORMATS):
+        raise InvalidRequest(f"the format must be one of {', '.join([*FORMATS, OPAQUE])}")
+    if format == OPAQUE and (primary or input_shapes):
+        raise InvalidRequest(
+            "opaque files are not inspected, so primary and input_shape do not apply"
+        )
 
 
 def _read_models(files: Mapping[str, File]) -> list[Found]:

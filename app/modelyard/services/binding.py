@@ -1,29 +1,68 @@
 """Keeps a catalog from writing to a store that it does not describe."""
 
-from modelyard.catalog import binding, chunks
+from modelyard.catalog import binding, models, trash, versions
 from modelyard.catalog.database import Connection
+from modelyard.catalog.tables import PENDING
+from modelyard.catalog.trash import Status
+from modelyard.domain.names import ModelName
 from modelyard.errors import CatalogMismatch
 from modelyard.services import stored_format
 from modelyard.services.context import Context
+from modelyard.services.stored_format import Record
 
 
-def verify_store(ctx: Context) -> None:
-    """Check, once per process, that the store is this catalog's. Claims an empty one."""
-    if ctx.store_verified:
+def verify_store(ctx: Context, *, again: bool = False) -> None:
+    """Check that the store is this catalog's, once per process. Claims an empty one."""
+    if ctx.store_verified and not again:
         return
     with ctx.db.write() as tx:
         store_id = binding.ensure(tx).store_id
-        in_use = chunks.any_stored(tx)
-    key = stored_format.MARKER_KEY
-    found = ctx.store.get(key)
-    if found is None and not in_use:
-        ctx.store.create(key, stored_format.marker(store_id))
-        found = ctx.store.get(key)
+        in_use = versions.any_exist(tx)
+    found = store_id_of(ctx)
+    if found is None and not in_use and not any(ctx.store.list(stored_format.VERSIONS)):
+        ctx.store.create(stored_format.MARKER_KEY, stored_format.marker(store_id))
+        found = store_id_of(ctx)
+    ctx.store_verified = found == store_id
     if found is None:
-        raise _mismatch("the catalog lists models, but the store is empty; check the storage URL")
-    if stored_format.parse(key, found).get("store") != store_id:
+        raise _mismatch(f"the store has no {stored_format.MARKER_KEY}; check the storage URL")
+    if found != store_id:
         raise _mismatch("the store was filled through another catalog; check the database URL")
-    ctx.store_verified = True
+
+
+def store_id_of(ctx: Context) -> str | None:
+    data = ctx.store.get(stored_format.MARKER_KEY)
+    return (data and str(stored_format.parse(stored_format.MARKER_KEY, data).get("store"))) or None
+
+
+def verify_current(ctx: Context) -> None:
+    """Check that the catalog knows every record in the store. It is always told first."""
+    verify_store(ctx, again=True)
+    with ctx.db.read() as db:
+        require_sound(db)
+    model, known = None, {}
+    for entry in ctx.store.list(stored_format.VERSIONS):
+        if ctx.stopping.is_set():
+            raise CatalogMismatch("the comparison of catalog and store was cut short")
+        record = stored_format.parse_record_key(entry.key)
+        if record and (record.model != model or not _knows(ctx, known, record)):
+            model, known = record.model, _statuses(ctx, record.model)
+            if not _knows(ctx, known, record):
+                with ctx.db.write() as tx:
+                    mismatch = note_behind(tx, record)
+                raise mismatch
+
+
+def _statuses(ctx: Context, model: ModelName) -> dict[int, Status]:
+    with ctx.db.read() as db:
+        return {each.number: each for each in trash.of_model(db, models.find_id(db, model) or 0)}
+
+
+def _knows(ctx: Context, known: dict[int, Status], record: Record) -> bool:
+    status = known.get(record.number)
+    if status and status.state == PENDING and not record.mark:  # The number may be another's.
+        found = stored_format.parse(record.key, ctx.store.get(record.key) or stored_format.VOID)
+        return found.get("id") in (None, status.public_id)
+    return status is not None and status.mark >= record.mark
 
 
 def require_sound(db: Connection) -> None:
@@ -31,12 +70,17 @@ def require_sound(db: Connection) -> None:
         raise _mismatch(fault)
 
 
-def report_fault(ctx: Context, fault: str) -> CatalogMismatch:
-    """Stop all replicas from writing, and give the error to raise."""
-    with ctx.db.write() as tx:
-        binding.set_fault(tx, fault)
+def note_behind(tx: Connection, record: Record) -> CatalogMismatch:
+    """Stop all replicas from writing, and give the error to raise after the commit."""
+    fault = (
+        f"the catalog is older than the store, which knows more of {record.model}@{record.number}"
+    )
+    binding.update(tx, fault=fault)
     return _mismatch(fault)
 
 
 def _mismatch(fault: str) -> CatalogMismatch:
-    return CatalogMismatch(f"writing is stopped to protect stored models: {fault}")
+    return CatalogMismatch(
+        f"writing is stopped to protect stored models: {fault}. `modelyard admin rebuild` brings "
+        "a catalog up to its store"
+    )

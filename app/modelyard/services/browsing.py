@@ -1,38 +1,72 @@
 """Reading the catalog."""
 
-from modelyard.catalog import contents, models, versions
+from modelyard.catalog import contents, lineage, models, namespaces, search, versions
 from modelyard.catalog.database import Connection
 from modelyard.catalog.versions import Located
-from modelyard.domain.access import Actor
+from modelyard.domain.access import Actor, Role
 from modelyard.domain.description import Layer, Tensor
 from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.paging import Page, Window
-from modelyard.domain.versions import Model, Version
+from modelyard.domain.search import Search, tensor_terms
+from modelyard.domain.versions import Model, Relative, Sharing, Version
+from modelyard.services import permissions
 from modelyard.services.context import Context
 
 
 def locate(db: Connection, actor: Actor, name: ModelName, ref: Ref) -> Located:
     """Resolve a ref for a caller who wants to read the version."""
-    actor.require_admin()
+    permissions.require(db, actor, Role.READER, name.namespace)
     return versions.locate(db, name, ref)
 
 
-def list_models(ctx: Context, actor: Actor, window: Window, namespace: str | None) -> Page[Model]:
-    actor.require_admin()
+def lock(tx: Connection, actor: Actor, role: Role, name: ModelName, ref: Ref) -> Located:
+    """Resolve a ref for a caller who wants to change what is said of the version."""
+    permissions.require(tx, actor, role, name.namespace)
+    models.lock(tx, name)
+    return versions.locate(tx, name, ref)
+
+
+def list_models(
+    ctx: Context, actor: Actor, window: Window, namespace: str | None, words: list[str]
+) -> Page[Model]:
     with ctx.db.read() as db:
-        return models.page(db, window, namespace)
+        return models.page(db, namespaces.scope(db, actor), window, namespace, words)
 
 
 def get_model(ctx: Context, actor: Actor, name: ModelName) -> Model:
-    actor.require_admin()
     with ctx.db.read() as db:
+        permissions.require(db, actor, Role.READER, name.namespace)
         return models.get(db, name)
 
 
 def list_versions(ctx: Context, actor: Actor, name: ModelName, window: Window) -> Page[Version]:
-    actor.require_admin()
     with ctx.db.read() as db:
+        permissions.require(db, actor, Role.READER, name.namespace)
         return versions.page(db, name, window)
+
+
+def search_versions(ctx: Context, actor: Actor, wanted: Search, window: Window) -> Page[Version]:
+    with ctx.db.read() as db:
+        return search.find(db, wanted, namespaces.scope(db, actor), window)
+
+
+def list_relatives(
+    ctx: Context, actor: Actor, name: ModelName, ref: Ref, window: Window, *, children: bool
+) -> Page[Relative]:
+    with ctx.db.read() as db:
+        version = locate(db, actor, name, ref)
+        return lineage.relatives(
+            db, version.id, namespaces.scope(db, actor), window, children=children
+        )
+
+
+def list_sharing(
+    ctx: Context, actor: Actor, name: ModelName, ref: Ref, window: Window
+) -> Page[Sharing]:
+    with ctx.db.read() as db:
+        version = locate(db, actor, name, ref)
+        terms = tensor_terms(each.info for each in contents.all_tensors(db, version.id))
+        return search.sharing(db, version.id, terms, namespaces.scope(db, actor), window)
 
 
 def get_version(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Version:

@@ -2,11 +2,11 @@
 
 import logging
 from bisect import bisect_left, bisect_right
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, compress
 
 from blake3 import blake3
 
@@ -15,14 +15,15 @@ from modelyard.catalog import chunks as chunk_rows
 from modelyard.catalog.chunks import Chunk
 from modelyard.domain.chunks import Extent, Span, cut
 from modelyard.errors import DamagedData, ModelyardError
-from modelyard.formats import File, Inspection, values
+from modelyard.formats import Inspection, values
 from modelyard.services.context import Context
+from modelyard.services.spool import Received
 from modelyard.services.stored_format import chunk_key
 
 log = logging.getLogger(__name__)
 
 WRITES_AHEAD = 8
-READS_AHEAD = 3
+READS_AHEAD = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +44,8 @@ class Plan:
         }
 
 
-def plan(ctx: Context, files: Sequence[File], inspection: Inspection) -> Plan:
-    data = {file.path: file.data for file in files}
+def plan(ctx: Context, received: Received, inspection: Inspection) -> Plan:
+    data = {file.path: file.data for file in received.files}
     pieces = cut({path: len(view) for path, view in data.items()}, inspection.tensor_spans)
 
     def views(spans: list[Span]) -> list[memoryview]:
@@ -68,19 +69,31 @@ def plan(ctx: Context, files: Sequence[File], inspection: Inspection) -> Plan:
     )
 
 
-def write(
-    ctx: Context, namespace: str, chunks: Sequence[Chunk], parts: Mapping[str, list[memoryview]]
-) -> None:
-    def put(chunk: Chunk) -> None:
-        ctx.store.put(chunk_key(namespace, chunk.name), parts[chunk.digest])
+def write(ctx: Context, namespace: str, leased: Sequence[Chunk], plan: Plan) -> list[Chunk]:
+    """Make each chunk durable, and give those that had to be written.
 
-    list(ctx.writers.ahead(put, chunks, WRITES_AHEAD))
+    A chunk that is there already is read back first: the caller may be about to delete the only
+    good copy.
+    """
+
+    def ensure(chunk: Chunk) -> bool:
+        key = chunk_key(namespace, chunk.name)
+        if chunk.stored and is_intact(chunk.name, ctx.store.get(key)):
+            return False
+        ctx.store.put(key, plan.parts[chunk.digest])
+        return True
+
+    return list(compress(leased, ctx.writers.ahead(ensure, leased, WRITES_AHEAD)))
+
+
+def is_intact(name: str, data: bytes | None) -> bool:
+    return data is not None and blake3(data).hexdigest() == name.partition(".")[0]
 
 
 def fetch(ctx: Context, namespace: str, name: str) -> bytes:
     """A whole chunk, verified."""
     data = ctx.store.get(chunk_key(namespace, name))
-    if data is not None and blake3(data).hexdigest() == name.partition(".")[0]:
+    if data and is_intact(name, data):
         return data
     state = "missing" if data is None else "damaged"
     log.error("%s is %s", chunk_key(namespace, name), state)

@@ -1,38 +1,59 @@
 """What every service works with."""
 
+import logging
+import threading
 from collections import deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from typing import TypeVar
 
 from modelyard.blobs import open_store
 from modelyard.blobs.local import disk_errors
 from modelyard.catalog.database import Database
+from modelyard.errors import ModelyardError
+from modelyard.services.throttle import LoginThrottle
 from modelyard.settings import Settings
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+log = logging.getLogger("modelyard")
+
 
 class Pool(ThreadPoolExecutor):
+    def __init__(self, threads: int, name: str) -> None:
+        super().__init__(threads, name)
+        self._lead = threading.Semaphore(threads)
+
     def ahead(
         self, work: Callable[[T], R], items: Sequence[T], window: int
     ) -> Generator[R, None, None]:
-        """Like `map`, with only `window` items under way: one job cannot take all the threads."""
-        if len(items) == 1:  # Not worth waking a thread.
-            yield work(items[0])
-            return
+        """Like `map`, working at most `window` items ahead of the caller.
+
+        All callers share a budget for that, so results that wait for slow callers stay few. A
+        caller that finds it used up does its own work, and is not held up by the others.
+        """
         running: deque[Future[R]] = deque()
+        taken = 0
         try:
-            for item in items:
-                running.append(self.submit(work, item))
-                if len(running) == window:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
+            for index, item in enumerate(items):
+                own = running.popleft() if taken > index else None
+                taken = max(taken, index + 1)
+                if own:
+                    self._lead.release()
+                while (
+                    taken < len(items)
+                    and len(running) < window - 1
+                    and self._lead.acquire(blocking=False)
+                ):
+                    running.append(self.submit(work, items[taken]))
+                    taken += 1
+                yield own.result() if own else work(item)
         finally:
             for future in running:
                 future.cancel()
+                self._lead.release()
 
 
 class Context:
@@ -41,15 +62,39 @@ class Context:
         with disk_errors("the data folder"):
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             settings.spool_dir.mkdir(exist_ok=True)
-        self.db = Database(settings.database)
-        self.store = open_store(settings.storage)
+        self.db = Database(settings.database, settings.backend_timeout)
+        self.store = open_store(settings.storage, settings.backend_timeout)
         self.store_verified = False
+        self.logins = LoginThrottle(settings.max_failed_logins)
+        self.uploads = threading.Semaphore(settings.max_uploads)
+        self.stopping = threading.Event()
         # Apart, so that large pushes cannot hold up pulls.
         self.hashers = Pool(8, "hash")
-        self.writers = Pool(16, "write")
-        self.readers = Pool(16, "read")
+        self.writers = Pool(12, "write")
+        self.readers = Pool(8, "read")
+        self.senders = Pool(8, "send")
+        self._chores = Pool(1, "chore")
+        self._waiting: set[Hashable] = set()
+
+    def later(self, key: Hashable, chore: Callable[[], object]) -> None:
+        """Do something off the request's path, unless the same is waiting already."""
+        if key not in self._waiting:
+            self._waiting.add(key)
+            self._chores.submit(chore).add_done_callback(lambda _: self._waiting.discard(key))
 
     def close(self) -> None:
-        for pool in (self.hashers, self.writers, self.readers):
+        self.stopping.set()
+        for pool in (self.hashers, self.writers, self.readers, self.senders, self._chores):
             pool.shutdown()
         self.db.close()
+
+
+@contextmanager
+def logging_failure(what: str) -> Iterator[None]:
+    """For background work, which has no caller to tell."""
+    try:
+        yield
+    except ModelyardError as error:
+        log.warning("%s failed: %s", what, error)
+    except Exception:
+        log.exception("%s failed", what)

@@ -11,7 +11,6 @@ from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor
 from modelyard.domain.derivation import Derivation, QuantizationReport
 from modelyard.domain.names import ModelName, Ref
-from modelyard.domain.options import PushOptions
 from modelyard.errors import InvalidModel, NotFound, Unsupported
 from modelyard.formats import File, hadoop
 from modelyard.formats.base import Stream, WritableFormat, blaming
@@ -21,7 +20,7 @@ from modelyard.formats.values import Array
 from modelyard.services import browsing, chunking, publishing
 from modelyard.services.context import Context
 from modelyard.services.downloads import Download
-from modelyard.services.publishing import Published
+from modelyard.services.publishing import Published, Push
 from modelyard.services.spool import Spool
 
 
@@ -51,18 +50,9 @@ def convert(ctx: Context, actor: Actor, name: ModelName, ref: Ref, form: str) ->
     return Download(version, filename, f"{version.public_id}-{form}-{__version__}", [stream])
 
 
-def reweight(
-    ctx: Context,
-    actor: Actor,
-    name: ModelName,
-    ref: Ref,
-    body: Spool,
-    options: PushOptions,
-    key: str,
-) -> Published:
+def reweight(ctx: Context, push: Push, ref: Ref, body: Spool) -> Published:
     """A new version with the tensors of a safetensors file in place of those of the same name."""
-    publishing.admit(ctx, actor, name)
-    source = _find(ctx, actor, name, ref)
+    source = _find(ctx, push.actor, push.model, ref)
     arrays: dict[str, Array] = {}
     for file in body.finish().files:
         with blaming(file.path):
@@ -74,20 +64,19 @@ def reweight(
         raise InvalidModel("the safetensors file has no tensors")
     written = source.format.replace_tensors(source.load(ctx), arrays)
     derivation = Derivation(source.version.number, "reweight", len(arrays))
-    return _publish(ctx, actor, source, written, replace(options, derivation=derivation), key)
+    return _publish(ctx, push, source, written, derivation)
 
 
-def quantize(
-    ctx: Context, actor: Actor, name: ModelName, ref: Ref, options: PushOptions, key: str
-) -> tuple[Published, QuantizationReport]:
-    publishing.admit(ctx, actor, name)
-    source = _find(ctx, actor, name, ref)
+def quantize(ctx: Context, push: Push, ref: Ref) -> tuple[Published, QuantizationReport]:
+    publishing.admit(ctx, push)
+    source = _find(ctx, push.actor, push.model, ref)
     files = source.load(ctx)
     written, layers = source.format.quantize(files)
     before, after = sum(len(f.data) for f in files), sum(s.length for s in written.values())
     changed = sum(layer.kept_dense is None for layer in layers)
-    options = replace(options, derivation=Derivation(source.version.number, "quantize", changed))
-    published = _publish(ctx, actor, source, written, options, key)
+    published = _publish(
+        ctx, push, source, written, Derivation(source.version.number, "quantize", changed)
+    )
     return published, QuantizationReport(before, after, before - after, layers)
 
 
@@ -104,15 +93,10 @@ def _find(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> _Source:
 
 
 def _publish(
-    ctx: Context,
-    actor: Actor,
-    source: _Source,
-    written: Mapping[str, Stream],
-    options: PushOptions,
-    key: str,
+    ctx: Context, push: Push, source: _Source, written: Mapping[str, Stream], derivation: Derivation
 ) -> Published:
     """The new model files and the parent's other files go through the checks of any push."""
-    model = source.version.model
+    model, options = push.model, replace(push.options, derivation=derivation)
     if not options.input_shapes:
         with ctx.db.read() as db:
             options = replace(options, input_shapes=versions.input_shapes(db, source.version.id))
@@ -125,4 +109,4 @@ def _publish(
         for info, extents in source.files:
             if info.path not in outdated:
                 spool.write(info.path, chunking.read(ctx, model.namespace, extents))
-        return publishing.publish(ctx, actor, model, spool, options, key)
+        return publishing.publish(ctx, replace(push, options=options), spool.finish())

@@ -1,17 +1,18 @@
 """Starting a server, and keeping it in order while it runs."""
 
-import logging
 import threading
+from collections.abc import Callable
+from datetime import timedelta
 
 import sqlalchemy as sa
 
-from modelyard.errors import CatalogMismatch, ModelyardError
-from modelyard.services import access, binding, settling, stored_format
-from modelyard.services.context import Context
+from modelyard.catalog import binding as binding_row
+from modelyard.errors import CatalogMismatch
+from modelyard.services import binding, collecting, deleting, settling, stored_format, tokens
+from modelyard.services.context import Context, log, logging_failure
+from modelyard.services.deliveries import Dispatcher
 
-log = logging.getLogger(__name__)
-
-UPKEEP_SECONDS = 30
+_COMPARE_SECONDS = 10
 
 
 def prepare(ctx: Context) -> bool:
@@ -23,7 +24,21 @@ def prepare(ctx: Context) -> bool:
         binding.verify_store(ctx)
     except CatalogMismatch as mismatch:
         log.error("%s", mismatch)  # Pulls may still work, so the server starts.
-    return access.ensure_admin_token(ctx)
+    else:
+        _compare(ctx)
+    return tokens.ensure_admin_token(ctx)
+
+
+def _compare(ctx: Context) -> None:
+    """Find out whether the catalog is behind. With a very large store that ends after the start."""
+
+    def compare() -> None:
+        with logging_failure("comparing the catalog with the store"):
+            binding.verify_current(ctx)
+
+    thread = threading.Thread(target=compare, daemon=True)
+    thread.start()
+    thread.join(_COMPARE_SECONDS)
 
 
 def check_ready(ctx: Context) -> None:
@@ -32,14 +47,40 @@ def check_ready(ctx: Context) -> None:
     ctx.store.get(stored_format.MARKER_KEY)
 
 
-def keep_up(ctx: Context, stopping: threading.Event) -> None:
-    """The background work of a worker. Any number of them may run it at once."""
-    while True:
-        try:
-            settling.settle_abandoned(ctx)
-        except ModelyardError as error:
-            log.warning("upkeep failed: %s", error)
-        except Exception:
-            log.exception("upkeep failed")
-        if stopping.wait(UPKEEP_SECONDS):
-            return
+def start_upkeep(ctx: Context) -> list[threading.Thread]:
+    """The background work of a worker, until `ctx.stopping`. Any number of them may run it."""
+
+    def repeat(seconds: float, what: str, work: Callable[[], object]) -> threading.Thread:
+        def loop() -> None:
+            while True:
+                with logging_failure(what):
+                    work()
+                if ctx.stopping.wait(seconds):
+                    return
+
+        thread = threading.Thread(target=loop, name=what, daemon=True)
+        thread.start()
+        return thread
+
+    threads = [
+        repeat(0.5, "dispatching webhooks", Dispatcher(ctx).dispatch),
+        repeat(30, "settling dead pushes", lambda: settling.settle_abandoned(ctx)),
+        repeat(30, "writing trash marks", lambda: deleting.write_marks(ctx)),
+    ]
+    if minutes := ctx.settings.gc_minutes:
+        threads.append(repeat(min(60, 60 * minutes), "collecting garbage", lambda: _collect(ctx)))
+    return threads
+
+
+def _collect(ctx: Context) -> None:
+    with ctx.db.write() as tx:
+        ours = binding_row.claim_collection(tx, timedelta(minutes=ctx.settings.gc_minutes))
+    if ours:
+        report = collecting.collect(ctx)
+        log.info(
+            "collected %d objects of %d bytes; trashed %d versions and purged %d",
+            report.objects,
+            report.bytes,
+            len(report.expired_versions),
+            len(report.purged_versions),
+        )

@@ -1,28 +1,37 @@
 """A push. The order: chunks durable, number reserved, manifest written, version visible."""
 
-import hashlib
 import secrets
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from pydantic_core import to_json
-
-from modelyard.catalog import chunks, contents, models, reservations, versions
+from modelyard.catalog import aliases, chunks, models, namespaces, reservations, trash, versions
 from modelyard.catalog.chunks import Chunk
 from modelyard.catalog.database import Connection
 from modelyard.catalog.reservations import Reservation
-from modelyard.catalog.tables import now
-from modelyard.domain.access import Actor
-from modelyard.domain.description import Description
-from modelyard.domain.names import ModelName
+from modelyard.catalog.tables import LIVE, PENDING, now
+from modelyard.catalog.versions import Located
+from modelyard.domain.access import Actor, Namespace, Role
+from modelyard.domain.names import ModelName, parse_version
 from modelyard.domain.options import PushOptions
-from modelyard.domain.versions import Verdict, Version
-from modelyard.errors import Conflict, ModelyardError, Unavailable
-from modelyard.services import binding, chunking, settling, stored_format, validation
+from modelyard.domain.versions import Version
+from modelyard.errors import Conflict, ModelyardError, QuotaExceeded, Unavailable
+from modelyard.formats.inspection import check_choice
+from modelyard.services import (
+    binding,
+    browsing,
+    cataloguing,
+    chunking,
+    permissions,
+    promotion,
+    settling,
+    stored_format,
+    teams,
+    validation,
+)
+from modelyard.services.cataloguing import Draft
 from modelyard.services.context import Context
-from modelyard.services.spool import Spool
+from modelyard.services.spool import Received
 
 
 class Published(NamedTuple):
@@ -31,72 +40,70 @@ class Published(NamedTuple):
 
 
 @dataclass(frozen=True)
-class _Push:
+class Push:
+    """What is known of a push before its files arrive."""
+
     actor: Actor
     model: ModelName
     options: PushOptions
-    key: str | None
-    verdict: Verdict
-    description: Description
-    plan: chunking.Plan
-
-    @cached_property
-    def digest(self) -> str:
-        files = [(file.path, file.sha256) for file in self.verdict.files]
-        return hashlib.sha256(to_json([files, self.options])).hexdigest()
+    key: str | None = None
 
 
-def admit(ctx: Context, actor: Actor, model: ModelName) -> None:
+def admit(ctx: Context, push: Push) -> None:
     """Refuse what can be refused before the body is read."""
-    actor.require_admin()
+    check_choice(push.options.format, push.options.primary, push.options.input_shapes)
+    with ctx.db.read() as db:
+        _authorize(db, push)
+        binding.require_sound(db)
+        _parents(db, push)
+        if model_id := models.find_id(db, push.model):
+            _check_names(db, model_id, push)
     binding.verify_store(ctx)
 
 
-def publish(
-    ctx: Context,
-    actor: Actor,
-    model: ModelName,
-    spool: Spool,
-    options: PushOptions,
-    idempotency_key: str | None = None,
-) -> Published:
-    admit(ctx, actor, model)
-    received = spool.finish()
-    verdict, inspection = validation.examine(received, options)
-    plan = chunking.plan(ctx, received.files, inspection)
-    push = _Push(actor, model, options, idempotency_key, verdict, inspection.description, plan)
-
-    version_id, reservation, created = _store(ctx, push)
+def publish(ctx: Context, push: Push, received: Received) -> Published:
+    verdict, inspection = validation.examine(received, push.options)
+    identity = push.actor.name, secrets.token_hex(20), now()
+    draft = Draft.of(push.model, verdict, inspection.description, push.options, *identity)
+    binding.verify_store(ctx)
+    version_id, reservation, created = _store(
+        ctx, push, draft, chunking.plan(ctx, received, inspection)
+    )
     if reservation:
         settling.complete(ctx, reservation)
     with ctx.db.read() as db:
         return Published(versions.load(db, [version_id])[0], created)
 
 
-def _store(ctx: Context, push: _Push) -> tuple[int, Reservation | None, bool]:
+def _store(
+    ctx: Context, push: Push, draft: Draft, plan: chunking.Plan
+) -> tuple[int, Reservation | None, bool]:
     """Write the chunks and reserve a number. A retry writes too, which repairs damaged chunks."""
     with ctx.db.write() as tx:
+        _authorize(tx, push)
         binding.require_sound(tx)
-        if model_id := models.find_id(tx, push.model):
-            _find_retried(tx, model_id, push)  # Refuses a conflict before any byte is stored.
-        namespace_id = models.ensure_namespace(tx, push.model.namespace)
-        upload = chunks.begin_upload(tx)
-        leased = chunks.lease(tx, upload, namespace_id, push.plan.sizes())
+        namespace_id, namespace = teams.ensure_namespace(
+            tx, push.actor, push.model.namespace, Role.WRITER
+        )
+        _find_retried(tx, models.find_id(tx, push.model), push, draft)  # Refuses before storing.
+        upload = chunks.begin_upload(tx, ctx.settings.upload_time)
+        leased = lease(tx, upload, namespace_id, namespace, plan.sizes())
     try:
-        missing = [chunk for chunk in leased if not chunk.stored]
-        chunking.write(ctx, push.model.namespace, missing, push.plan.parts)
+        written = chunking.write(ctx, namespace.name, leased, plan)
         with ctx.db.write() as tx:
+            binding.require_sound(tx)
             model_id = models.lock_or_create(tx, namespace_id, push.model)
-            chunks.mark_stored(tx, missing)
-            if retried := _find_retried(tx, model_id, push):
+            # Others see the leases until the commit, and from then on the references.
+            if not chunks.release(tx, upload):
+                raise Unavailable("the push took so long that its chunks expired; try again")
+            chunks.mark_stored(tx, written)
+            if retried := _find_retried(tx, model_id, push, draft):
                 version_id, reservation = retried, reservations.find(tx, retried)
             else:
-                reservation = _reserve(tx, model_id, push, leased)
+                reservation = _reserve(tx, (namespace_id, model_id), push, draft, plan, leased)
                 version_id = reservation.version_id
             if push.key:
                 reservations.remember_key(tx, model_id, push.actor.id, push.key, version_id)
-            if not chunks.release(tx, upload):
-                raise Unavailable("the push took so long that its chunks expired; try again")
     except Exception:
         with suppress(ModelyardError), ctx.db.write() as tx:
             chunks.release(tx, upload)
@@ -104,47 +111,92 @@ def _store(ctx: Context, push: _Push) -> tuple[int, Reservation | None, bool]:
     return version_id, reservation, retried is None
 
 
-def _find_retried(db: Connection, model_id: int, push: _Push) -> int | None:
-    """The version that this push repeats. If there is none, its names must be free."""
-    if push.key and (earlier := reservations.by_key(db, model_id, push.actor.id, push.key)):
-        if earlier.push_digest != push.digest:
-            raise Conflict(
-                f"this Idempotency-Key was used for {push.model}@{earlier.number}, which has "
-                "other files or options"
-            )
-        return earlier.version_id
+def lease(
+    tx: Connection, upload: str, namespace_id: int, namespace: Namespace, sizes: dict[str, int]
+) -> list[Chunk]:
+    if namespace.quota is None:
+        return chunks.lease(tx, upload, namespace_id, sizes)
+    namespaces.lock(tx, namespace_id)
+    before = namespaces.stored_bytes(tx, {namespace_id: namespace.name})
+    leased = chunks.lease(tx, upload, namespace_id, sizes)
+    after = namespaces.stored_bytes(tx, {namespace_id: namespace.name})
+    if after > max(before, namespace.quota):
+        raise QuotaExceeded(
+            f"{namespace.name} would store {after:,} bytes, over its quota of {namespace.quota:,}; "
+            "purged versions free theirs at the next collection"
+        )
+    return leased
+
+
+def _authorize(db: Connection, push: Push) -> None:
+    permissions.require(db, push.actor, Role.WRITER, push.model.namespace)
+    if push.options.alias:
+        promotion.authorize(db, push.actor, push.model, promotion.Request(push.options.alias))
+
+
+def _parents(db: Connection, push: Push) -> list[Located]:
+    named = [parse_version(text, push.model) for text in push.options.parents]
+    if derivation := push.options.derivation:
+        named.append((push.model, derivation.parent))
+    return [browsing.locate(db, push.actor, *each) for each in named]
+
+
+def _check_names(db: Connection, model_id: int, push: Push) -> None:
     label, alias = push.options.label, push.options.alias
-    # Looked up first: without the model's lock, a twin of this push may land in between.
-    labelled = label and versions.label_number(db, model_id, label)
-    if (earlier := reservations.newest(db, model_id)) and earlier.push_digest == push.digest:
-        return earlier.version_id
-    if labelled:
-        raise Conflict(f"the label {label!r} is taken by {push.model}@{labelled}")
-    if label and models.is_alias(db, model_id, label):
+    if label and aliases.is_alias(db, model_id, label):
         raise Conflict(f"{label!r} is an alias of {push.model}, so it cannot be a label")
-    if alias and versions.label_number(db, model_id, alias):
-        raise Conflict(f"{alias!r} is a label of {push.model}, so it cannot be an alias")
+    if alias:
+        promotion.require_no_label(db, push.model, model_id, alias)
+
+
+def _find_retried(db: Connection, model_id: int | None, push: Push, draft: Draft) -> int | None:
+    """The version that this push repeats. If there is none, it must be fit to be a new one."""
+    if model_id:
+        if push.key and (earlier := reservations.by_key(db, model_id, push.actor.id, push.key)):
+            if earlier.push_digest != draft.digest or earlier.state not in (PENDING, LIVE):
+                how = (
+                    "has other files or options"
+                    if earlier.push_digest != draft.digest
+                    else "was deleted"
+                )
+                raise Conflict(
+                    f"this Idempotency-Key was used for {push.model}@{earlier.number}, which {how}"
+                )
+            return earlier.version_id
+        # Looked up first: without the model's lock, a twin of this push may land in between.
+        labelled = trash.find(db, model_id, push.options.label) if push.options.label else None
+        earlier = reservations.newest(db, model_id)
+        if earlier and earlier.push_digest == draft.digest and earlier.state in (PENDING, LIVE):
+            return earlier.version_id
+        if labelled and labelled.state == PENDING:
+            raise Unavailable(
+                f"another push with the label {labelled.label!r} has not ended; try again"
+            )
+        if labelled:
+            raise Conflict(f"the label {labelled.label!r} is taken by {labelled}")
+        _check_names(db, model_id, push)
+    if push.options.alias:
+        promotion.check_gates(db, push.model, model_id, push.options.alias, draft.version, [])
     return None
 
 
-def _reserve(tx: Connection, model_id: int, push: _Push, leased: list[Chunk]) -> Reservation:
-    extents = push.plan.extents(leased)
-    identity: dict[str, Any] = {
-        "number": models.take_number(tx, model_id),
-        "public_id": secrets.token_hex(20),
-        "created_at": now(),
-        "created_by": push.actor.name,
-    }
-    manifest = stored_format.manifest(push.model, push.verdict, push.options, extents, **identity)
-    version_id = reservations.insert(
-        tx,
-        push.verdict,
-        push.options,
-        manifest,
-        model_id=model_id,
-        push_digest=push.digest,
-        **identity,
+def _reserve(
+    tx: Connection,
+    owners: tuple[int, int],
+    push: Push,
+    draft: Draft,
+    plan: chunking.Plan,
+    leased: list[Chunk],
+) -> Reservation:
+    draft = draft.numbered(models.take_number(tx, owners[1]), now())
+    parents, extents = _parents(tx, push), plan.extents(leased)
+    manifest = stored_format.manifest(draft.version, push.options, list(map(str, parents)), extents)
+    version_id = cataloguing.enter(
+        tx, draft, PENDING, owners, extents, leased, [p.id for p in parents]
     )
-    contents.insert(tx, version_id, push.verdict.files, extents, push.description)
-    chunks.link(tx, version_id, leased)
-    return Reservation(version_id, push.model, identity["number"], manifest, push.options.alias)
+    version = draft.version
+    reservation = Reservation(
+        version_id, push.model, version.number, version.created_by, manifest, push.options.alias
+    )
+    reservations.reserve(tx, reservation)
+    return reservation

@@ -1,13 +1,13 @@
 """Ends reservations. Whatever is first written under a manifest's key decides how."""
 
+from contextlib import suppress
 from datetime import timedelta
 
-from modelyard.catalog import models, reservations
+from modelyard.catalog import aliases, events, models, reservations, tables, trash
 from modelyard.catalog.database import Connection
 from modelyard.catalog.reservations import Reservation
-from modelyard.catalog.tables import now
-from modelyard.errors import Unavailable
-from modelyard.services import binding, stored_format
+from modelyard.errors import GateFailed, ModelyardError, Unavailable
+from modelyard.services import binding, promotion, stored_format
 from modelyard.services.context import Context
 
 PATIENCE = timedelta(minutes=2)
@@ -22,34 +22,46 @@ def complete(ctx: Context, reservation: Reservation) -> None:
 def settle_abandoned(ctx: Context, patience: timedelta = PATIENCE) -> None:
     """Complete each push that died after writing its manifest, and drop the others."""
     with ctx.db.read() as db:
-        abandoned = reservations.made_before(db, now() - patience)
+        abandoned = reservations.made_before(db, tables.now() - patience)
     for reservation in abandoned:
         binding.verify_store(ctx)
-        _settle(ctx, reservation, stored_format.VOID)
+        with suppress(GateFailed):
+            _settle(ctx, reservation, stored_format.VOID)
 
 
 def _settle(ctx: Context, reservation: Reservation, proposal: bytes) -> bool:
-    _, model, number, manifest, _ = reservation
-    key = stored_format.manifest_key(model, number)
-    outcome = proposal if ctx.store.create(key, proposal) else ctx.store.get(key)
+    record = stored_format.Record(reservation.model, reservation.number)
+    outcome = proposal if ctx.store.create(record.key, proposal) else ctx.store.get(record.key)
     if outcome is None:
         raise Unavailable("the store refused a manifest, and then did not have it; try again")
+    written = outcome == reservation.manifest
+    error: ModelyardError | None = None
     with ctx.db.write() as tx:
-        model_id = models.lock(tx, model)
-        if outcome != manifest:
-            reservations.drop(tx, reservation)
-        else:
-            _show(tx, model_id, reservation)
-    if outcome not in (manifest, stored_format.VOID):
-        fault = f"the store already has {model}@{number}, so the catalog is older than the store"
-        raise binding.report_fault(ctx, fault)
-    return outcome == manifest
+        model_id = models.lock(tx, reservation.model)
+        if reservations.end(tx, reservation.version_id, tables.LIVE if written else tables.VOID):
+            if written:
+                error = _announce(tx, model_id, reservation)
+            else:
+                reservations.void(tx, reservation.version_id)
+                trash.empty(tx, reservation.version_id)
+                error = None if outcome == stored_format.VOID else binding.note_behind(tx, record)
+    if error:
+        raise error
+    return written
 
 
-def _show(tx: Connection, model_id: int, reservation: Reservation) -> None:
-    version_id, _, number, _, alias = reservation
-    if not reservations.complete(tx, model_id, version_id):
-        return
+def _announce(tx: Connection, model_id: int, reservation: Reservation) -> GateFailed | None:
+    version_id, model, number, author, _, alias = reservation
+    models.touch(tx, model_id)
+    events.record(tx, "version.created", author, model, number)
+    last = aliases.last_step(tx, model_id, alias) if alias else None
     # Pushes can finish out of order; the later version keeps the alias.
-    if alias and (models.alias_number(tx, model_id, alias) or 0) < number:
-        models.set_alias(tx, model_id, alias, version_id)
+    if alias and not (last and (last.version or 0) > number):
+        try:
+            promotion.move(
+                tx, author, model, model_id, version_id, promotion.Request(alias, reason="pushed")
+            )
+        except GateFailed as failure:  # The alias or its gate changed in the last moment.
+            detail = f"{model}@{number} was stored, but {failure}"
+            return GateFailed(detail, **failure.facts, version=number)
+    return None

@@ -11,7 +11,7 @@ from typing import IO, Any, Self
 
 from modelyard.blobs.local import disk_errors
 from modelyard.domain.paths import PathSet
-from modelyard.errors import DigestMismatch, InvalidRequest, TooLarge
+from modelyard.errors import DigestMismatch, InvalidRequest, TooLarge, TooManyRequests
 from modelyard.formats import File
 from modelyard.formats.base import Checksum, Data
 from modelyard.formats.registry import default_name, running_checksum
@@ -135,9 +135,12 @@ class Spool:
             self._file.flush()
 
     def __enter__(self) -> Self:
+        if not self._ctx.uploads.acquire(blocking=False):
+            raise TooManyRequests("the server is taking all the uploads it can; try again")
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._ctx.uploads.release()
         if self.pending:
             self._ctx.writers.submit(self._release)  # Freeing a large file takes a while.
 

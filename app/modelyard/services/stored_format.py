@@ -1,31 +1,80 @@
 """The keys and JSON objects in the store. Every later release must be able to read them."""
 
 import json
+import re
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
+from modelyard.catalog.trash import Status
 from modelyard.domain.chunks import Extent
+from modelyard.domain.derivation import Derivation
 from modelyard.domain.names import ModelName
-from modelyard.domain.options import PushOptions
-from modelyard.domain.versions import Verdict
+from modelyard.domain.options import PushOptions, Source
+from modelyard.domain.versions import Version
 from modelyard.errors import DamagedData, InvalidSetup
 
 FORMAT = 1
 MARKER_KEY = "modelyard.json"
+CHUNKS, VERSIONS, TEMPORARY = "chunks/", "versions/", "tmp/"
 
 VOID = to_json({"format": FORMAT, "void": True})
-"""Takes a manifest's place where a push died, so that the manifest can never arrive late."""
+"""Keeps a manifest's key taken where a push died or a version was purged."""
+
+_CHUNK_KEY = re.compile(r"chunks/([a-z0-9._-]+)/[0-9a-f]{2}/([0-9a-f]{64}\.[0-9a-f]+)")
+_VERSION_KEY = re.compile(
+    r"versions/([a-z0-9._-]+)/([a-z0-9._-]+)/([0-9]{10})(?:\.([0-9]+))?\.json"
+)
+
+
+class Record(NamedTuple):
+    """What a key under `versions/` is for."""
+
+    model: ModelName
+    number: int
+    mark: int = 0
+    """0 for the manifest; from 1 for each change of state."""
+
+    @property
+    def key(self) -> str:
+        return (
+            f"{VERSIONS}{self.model}/{self.number:010}{f'.{self.mark}' if self.mark else ''}.json"
+        )
+
+
+class StoredFile(NamedTuple):
+    path: str
+    size: int
+    sha256: str
+    extents: list[Extent]
+
+
+class Manifest(NamedTuple):
+    id: str
+    created_at: datetime
+    created_by: str
+    options: PushOptions
+    parents: list[str]
+    files: list[StoredFile]
 
 
 def chunk_key(namespace: str, name: str) -> str:
-    return f"chunks/{namespace}/{name[:2]}/{name}"
+    return f"{CHUNKS}{namespace}/{name[:2]}/{name}"
 
 
-def manifest_key(model: ModelName, number: int) -> str:
-    return f"versions/{model}/{number:010}.json"
+def parse_chunk_key(key: str) -> tuple[str, str] | None:
+    """The namespace and the name. None for a stray file, which is never touched."""
+    match = _CHUNK_KEY.fullmatch(key)
+    return (match[1], match[2]) if match else None
+
+
+def parse_record_key(key: str) -> Record | None:
+    match = _VERSION_KEY.fullmatch(key)
+    return (
+        Record(ModelName(match[1], match[2]), int(match[3]), int(match[4] or 0)) if match else None
+    )
 
 
 def marker(store_id: str) -> bytes:
@@ -33,31 +82,55 @@ def marker(store_id: str) -> bytes:
 
 
 def manifest(
-    model: ModelName,
-    verdict: Verdict,
-    options: PushOptions,
-    extents: Mapping[str, list[Extent]],
-    *,
-    number: int,
-    public_id: str,
-    created_at: datetime,
-    created_by: str,
+    version: Version, options: PushOptions, parents: list[str], extents: Mapping[str, list[Extent]]
 ) -> bytes:
+    identity = ("id", "model", "number", "created_at", "created_by")
     return to_json(
         {
             "format": FORMAT,
-            "id": public_id,
-            "model": str(model),
-            "number": number,
-            "created_at": created_at,
-            "created_by": created_by,
+            **{name: getattr(version, name) for name in identity},
             "options": options,
+            "parents": parents,
             "files": [
-                {"path": f.path, "size": f.size, "sha256": f.sha256, "extents": extents[f.path]}
-                for f in verdict.files
+                StoredFile(f.path, f.size, f.sha256, extents[f.path])._asdict()
+                for f in version.files
             ],
         }
     )
+
+
+def mark(status: Status) -> bytes:
+    fields = ("state", "trashed_at", "label", "created_at")
+    return to_json(
+        {"format": FORMAT, "id": status.public_id, **{n: getattr(status, n) for n in fields}}
+    )
+
+
+def parse_manifest(key: str, data: bytes) -> Manifest | None:
+    """None where it is void."""
+    found = parse(key, data)
+    if found.get("void"):
+        return None
+    try:
+        given = found["options"]
+        options = PushOptions(
+            **given
+            | {
+                "input_shapes": [tuple(shape) for shape in given["input_shapes"]],
+                "source": given["source"] and Source(**given["source"]),
+                "derivation": given["derivation"] and Derivation(**given["derivation"]),
+            }
+        )
+        files = [
+            StoredFile(**f | {"extents": [Extent(*e) for e in f["extents"]]})
+            for f in found["files"]
+        ]
+        created_at = datetime.fromisoformat(found["created_at"])
+        return Manifest(
+            found["id"], created_at, found["created_by"], options, found["parents"], files
+        )
+    except (ValueError, TypeError, KeyError):
+        raise DamagedData(f"{key} in the store is damaged") from None
 
 
 def parse(key: str, data: bytes) -> dict[str, Any]:

@@ -114,6 +114,8 @@ def as_safetensors(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Dow
     with ctx.db.read() as db:
         found = contents.all_tensors(db, reader.version.id)
     kinds = {each.info.name: _safetensors_dtype(each.info.dtype) for each in found}
+    if layout.METADATA in kinds:
+        kinds[layout.METADATA] = "reserved"
     # Wide types first, which aligns every tensor; then in stored order, to read each chunk once.
     kept = sorted(
         (each for each in found if kinds[each.info.name] in layout.CODES),

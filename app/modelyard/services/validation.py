@@ -5,11 +5,7 @@ from modelyard.domain.description import OPAQUE
 from modelyard.domain.options import PushOptions
 from modelyard.domain.paths import fold_path
 from modelyard.domain.versions import FileInfo, Verdict
-from modelyard.services.spool import Received, Spool
-
-
-def validate(spool: Spool, options: PushOptions) -> Verdict:
-    return examine(spool.finish(), options)[0]
+from modelyard.services.spool import Received
 
 
 def examine(received: Received, options: PushOptions) -> tuple[Verdict, formats.Inspection]:

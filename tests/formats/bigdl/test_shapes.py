@@ -94,3 +94,20 @@ def test_layers_that_do_not_fit_each_other_are_pointed_out():
     layers = [build.layer("Linear", f"fc{n}", inputSize=4, outputSize=5) for n in (1, 2)]
     (warning,) = describe({"m": as_bytes(build.layer("Sequential", children=layers))}).warnings
     assert "'fc2' (Linear) cannot take an input of shape ?x5" in warning
+
+
+def test_bert_gives_its_stored_signature():
+    model = describe({"m": (FIXTURES / "bigdl-bert.model").read_bytes()})
+    assert (model.parameter_count, model.outputs[0].shape) == (768, [None, 5, 8])
+
+
+def test_a_table_that_doubles_with_each_layer_becomes_unknown():
+    build = Builder()
+    layers = [
+        build.layer("ConcatTable", children=[build.layer("Identity") for _ in "ab"])
+        for _ in range(40)
+    ]
+    model = describe({"m": as_bytes(build.layer("Sequential", children=layers))}, [(2, 3)])
+    assert model.layers[1].output_shape == [[2, 3], [2, 3]]
+    assert len(json.dumps([layer.output_shape for layer in model.layers])) < 1_000_000
+    assert model.outputs is None

@@ -181,3 +181,27 @@ def test_no_int8_layer_is_written_twice_under_one_id(name):
 def test_what_cannot_be_quantized(name, cause):
     with pytest.raises(Unsupported, match=cause):
         bigdl.quantize(load(name))
+
+
+@pytest.mark.parametrize(
+    ("kernel", "stride", "pad", "dense"),
+    [(3, 1, -1, False), (3, 2, -1, True), (2, 1, -1, True), (1, 1, 1, True)],
+)
+def test_convolutions_with_uneven_padding_stay_dense(kernel, stride, pad, dense):
+    build, window = Builder(), {"kernel": kernel, "stride": stride, "pad": pad}
+    sizes = {name + axis: size for name, size in window.items() for axis in "HW"}
+    layers = [
+        build.layer("SpatialConvolution", nInputPlane=2, nOutputPlane=2, nGroup=1, **sizes),
+        build.layer("Linear", inputSize=2, outputSize=2),
+    ]
+    assert bool(bigdl.quantize(build.layer("Sequential", children=layers))[0].kept_dense) == dense
+
+
+def test_a_strided_view_is_followed_through_tables():
+    build = Builder()
+    first, second = (build.layer("Linear", inputSize=2, outputSize=2) for _ in "ab")
+    steps = [build.layer("SplitTable", dimension=2), build.layer("SelectTable", index=1)]
+    root = build.layer(
+        "Sequential", children=[*steps, build.layer("Sequential", children=[first, second])]
+    )
+    assert [bool(layer.kept_dense) for layer in bigdl.quantize(root)] == [True, False]

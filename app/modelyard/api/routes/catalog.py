@@ -1,24 +1,51 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
+from pydantic import Field
 
-from modelyard.api.dependencies import MODEL, VERSION, Caller, Ctx, Name, Ref, Window
+from modelyard.api.dependencies import (
+    MODEL,
+    VERSION,
+    Caller,
+    Ctx,
+    Name,
+    NamespaceName,
+    Ref,
+    Strict,
+    Text,
+    Window,
+)
 from modelyard.domain.description import Layer, Tensor
 from modelyard.domain.diff import Diff
-from modelyard.domain.names import parse_name, parse_version
+from modelyard.domain.names import parse_version
 from modelyard.domain.paging import Page
+from modelyard.domain.search import parse_words
 from modelyard.domain.versions import Model, Version
-from modelyard.services import browsing, comparing
+from modelyard.services import browsing, comparing, editing
 
 router = APIRouter(tags=["Catalog"])
 
 
+class ModelIn(Strict):
+    description: str
+
+
+class VersionIn(Strict):
+    description: str | None = None
+    tags: dict[str, str | None] = Field({})
+    metrics: dict[str, float | None] = Field({})
+
+
 @router.get("/models")
-def list_models(ctx: Ctx, actor: Caller, window: Window, namespace: str = "") -> Page[Model]:
+def list_models(
+    ctx: Ctx,
+    actor: Caller,
+    window: Window,
+    namespace: NamespaceName | None = None,
+    q: Annotated[Text, Query(description="Words to find in the name or description.")] = "",
+) -> Page[Model]:
     """Models, by name."""
-    return browsing.list_models(
-        ctx, actor, window, namespace and parse_name("namespace", namespace)
-    )
+    return browsing.list_models(ctx, actor, window, namespace, parse_words(q))
 
 
 @router.get(MODEL)
@@ -59,3 +86,14 @@ def get_diff(
 ) -> Diff:
     """What changed, and whether callers of `from` can call `to`."""
     return comparing.diff(ctx, actor, parse_version(old, name), parse_version(new, name), movement)
+
+
+@router.patch(MODEL)
+def edit_model(ctx: Ctx, actor: Caller, name: Name, body: ModelIn) -> Model:
+    return editing.edit_model(ctx, actor, name, body.description)
+
+
+@router.patch(VERSION)
+def edit_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref, body: VersionIn) -> Version:
+    """Tags and metrics are merged with those there are; null removes one."""
+    return editing.edit_version(ctx, actor, name, ref, body.description, body.tags, body.metrics)

@@ -6,11 +6,18 @@ from fastapi.concurrency import run_in_threadpool
 
 from modelyard.api import receiving
 from modelyard.api.dependencies import VERSION, Caller, Ctx, Name, Ref
-from modelyard.api.routes.pushes import IdempotencyKey, VersionQuery, answer, retry_response
+from modelyard.api.routes.pushes import (
+    IdempotencyKey,
+    VersionQuery,
+    answer,
+    retry_response,
+    run_heavy,
+)
 from modelyard.api.sending import download_route, send
 from modelyard.domain.derivation import QuantizationReport
 from modelyard.domain.versions import Version
 from modelyard.services import deriving, publishing
+from modelyard.services.publishing import Push
 from modelyard.services.spool import Spool
 
 router = APIRouter(tags=["Derive"])
@@ -46,18 +53,16 @@ async def reweight(
     response: Response,
 ) -> Version:
     """Make a new version, with the tensors of the safetensors file in the body."""
-    options = query.options()
-    await run_in_threadpool(publishing.admit, ctx, actor, name)
+    push = Push(actor, name, query.options(request), key)
+    await run_in_threadpool(publishing.admit, ctx, push)
     with Spool(ctx) as body:
         await receiving.receive(request, body, None)
-        published = await run_in_threadpool(
-            deriving.reweight, ctx, actor, name, ref, body, options, key
-        )
+        published = await run_heavy(request, lambda: deriving.reweight(ctx, push, ref, body))
     return answer(published, request, response)
 
 
 @router.post(VERSION + "/quantize", status_code=201, responses=retry_response(QuantizedVersion))
-def quantize(
+async def quantize(
     ctx: Ctx,
     actor: Caller,
     name: Name,
@@ -68,7 +73,8 @@ def quantize(
     response: Response,
 ) -> QuantizedVersion:
     """Make a new version with int8 weights."""
-    published, report = deriving.quantize(ctx, actor, name, ref, query.options(), key)
+    push = Push(actor, name, query.options(request), key)
+    published, report = await run_heavy(request, lambda: deriving.quantize(ctx, push, ref))
     version = answer(published, request, response)
     return QuantizedVersion(
         **{f.name: getattr(version, f.name) for f in fields(version)}, report=report

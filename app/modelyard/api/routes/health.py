@@ -1,5 +1,7 @@
 from fastapi import APIRouter
+from fastapi.responses import PlainTextResponse
 
+from modelyard.api import observing
 from modelyard.api.dependencies import Ctx
 from modelyard.services import operations
 
@@ -17,3 +19,9 @@ def get_readiness(ctx: Ctx) -> dict[str, str]:
     """Whether the database and the store answer too."""
     operations.check_ready(ctx)
     return {"status": "ok"}
+
+
+@router.get("/metrics", response_class=PlainTextResponse)
+def get_metrics() -> PlainTextResponse:
+    """For Prometheus, summed over this replica's workers."""
+    return PlainTextResponse(observing.exposition())

@@ -1,40 +1,54 @@
-from typing import Annotated, Any
+from collections.abc import Callable
+from typing import Annotated, Any, TypeVar
 
+from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from modelyard.api import receiving
-from modelyard.api.dependencies import MODEL, Caller, Ctx, Name
+from modelyard.api.dependencies import MODEL, Caller, Ctx, Name, Strict
 from modelyard.domain.options import PushOptions, parse_options, parse_text
 from modelyard.domain.versions import Verdict, Version
+from modelyard.errors import InvalidRequest
+from modelyard.formats.inspection import check_choice
 from modelyard.services import publishing, validation
-from modelyard.services.publishing import Published
+from modelyard.services.publishing import Published, Push
 from modelyard.services.spool import Spool
+
+T = TypeVar("T")
 
 router = APIRouter(tags=["Push"])
 
 
-class VersionQuery(BaseModel):
-    model_config = ConfigDict(extra="forbid")  # A misspelt option must not be lost silently.
-
+class VersionQuery(Strict):
     label: str | None = Field(None, description="A permanent name, such as `1.4.0`.")
     alias: str | None = Field(None, description="An alias to move to the new version.")
     description: str = ""
     tag: list[str] = Field([], description="`key=value`")
     metric: list[str] = Field([], description="`key=number`")
     input_shape: list[str] = Field([], description="One for each input, such as `2x3x32x32`.")
+    parent: list[str] = Field([], description="A ref, or `team/model@ref`.")
+    repository: str = ""
+    commit: str = ""
+    run: str = Field("", description="The CI run, best as its URL.")
 
-    def options(self) -> PushOptions:
+    def options(self, request: Request | None = None) -> PushOptions:
+        for name, value in self if request else ():
+            if request and not isinstance(value, list) and request.query_params.getlist(name)[1:]:
+                raise InvalidRequest(f"{name} is given more than once")
         return parse_options(**self.model_dump(exclude={"filename"}))
 
 
-class PushQuery(VersionQuery):
-    filename: str | None = Field(None, description="The name of a raw body.")
+class FilesQuery(VersionQuery):
     format: str | None = Field(
         None, description="The format to describe, or `opaque` to store the files uninspected."
     )
     primary: str | None = Field(None, description="The model to describe, if there are several.")
+
+
+class PushQuery(FilesQuery):
+    filename: str | None = Field(None, description="The name of a raw body.")
 
 
 async def _idempotency_key(idempotency_key: Annotated[str, Header()] = "") -> str:
@@ -44,16 +58,23 @@ async def _idempotency_key(idempotency_key: Annotated[str, Header()] = "") -> st
 IdempotencyKey = Annotated[str, Depends(_idempotency_key)]
 
 
+async def run_heavy(request: Request, work: Callable[[], T]) -> T:
+    """On threads of its own, so that reads never queue behind inspections."""
+    limiter: CapacityLimiter = request.app.state.heavy
+    return await to_thread.run_sync(work, limiter=limiter)
+
+
 def retry_response(model: type) -> dict[int | str, dict[str, Any]]:
     return {200: {"model": model, "description": "A retry: the version exists already"}}
 
 
 def answer(published: Published, request: Request, response: Response) -> Version:
     version, created = published
-    namespace, name = version.model.split("/")
-    location = request.url_for("get_version", namespace=namespace, name=name, ref=version.number)
+    prefix = request.scope.get("root_path", "")
     response.status_code = 201 if created else 200
-    response.headers["Location"] = location.path
+    response.headers["Location"] = (
+        f"{prefix}/api/v1/models/{version.model}/versions/{version.number}"
+    )
     return version
 
 
@@ -73,12 +94,12 @@ async def push(
     response: Response,
 ) -> Version:
     """Validate the files and store them as the model's next version."""
-    options = query.options()
-    await run_in_threadpool(publishing.admit, ctx, actor, name)
+    wanted = Push(actor, name, query.options(request), key)
+    await run_in_threadpool(publishing.admit, ctx, wanted)
     with Spool(ctx) as spool:
         await receiving.receive(request, spool, query.filename)
-        published = await run_in_threadpool(
-            publishing.publish, ctx, actor, name, spool, options, key
+        published = await run_heavy(
+            request, lambda: publishing.publish(ctx, wanted, spool.finish())
         )
     return answer(published, request, response)
 
@@ -88,7 +109,8 @@ async def validate(
     ctx: Ctx, actor: Caller, query: Annotated[PushQuery, Query()], request: Request
 ) -> Verdict:
     """Give the verdict that a push would get, and store nothing."""
-    options = query.options()
+    options = query.options(request)
+    check_choice(options.format, options.primary, options.input_shapes)
     with Spool(ctx) as spool:
         await receiving.receive(request, spool, query.filename)
-        return await run_in_threadpool(validation.validate, spool, options)
+        return await run_heavy(request, lambda: validation.examine(spool.finish(), options)[0])

@@ -43,7 +43,7 @@ class LayerChange:
     type: str
     change: Kind
     attributes: list[Change] = field(default_factory=list)
-    """Also `@type` and `@edges`, where the layer's type or what feeds it changed."""
+    """Also its `@type`, the `@edges` that feed it, and the `@order` of the layers inside it."""
 
 
 @dataclass(frozen=True, slots=True)

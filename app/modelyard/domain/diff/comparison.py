@@ -1,4 +1,4 @@
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -77,12 +77,26 @@ def _layers(old: Snapshot, new: Snapshot, alignment: Alignment) -> Iterator[Laye
         [each for each in old.layers if each.path not in alignment.paths], "removed"
     )
     yield from _unmatched([each for each in new.layers if each.path not in before], "added")
+    orders = _orders(old, alignment.paths), _orders(new, before)
     for layer in new.layers:
         if earlier := before.get(layer.path):
-            facts, was = _facts(layer), _facts(earlier)
+            was = _facts(earlier) | {"@order": orders[0].get(earlier.path)}
+            facts = _facts(layer) | {"@order": orders[1].get(layer.path)}
             if changed := _values(alignment.translate(was), facts):
                 changed = [replace(each, before=was.get(each.name)) for each in changed]
                 yield LayerChange(layer.path, layer.type, "changed", changed)
+
+
+def _orders(snapshot: Snapshot, common: Container[str]) -> dict[str | None, list[str]]:
+    """The order of each layer's common children, where no edges say how they are joined."""
+    joined = {
+        each.parent for each in snapshot.layers if each.inputs or "@inputs" in each.attributes
+    }
+    orders: dict[str | None, list[str]] = {}
+    for layer in snapshot.layers:
+        if layer.path in common and layer.parent not in joined:
+            orders.setdefault(layer.parent, []).append(layer.path)
+    return orders
 
 
 def _unmatched(layers: list[Layer], change: Kind) -> Iterator[LayerChange]:

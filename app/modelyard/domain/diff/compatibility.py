@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from typing import NamedTuple
 
-from modelyard.domain.description import Dimension, Port, show_shape
+from modelyard.domain.description import FIXED_BATCH, Dimension, Port, show_shape
 from modelyard.domain.diff.changes import Snapshot
 
 Pair = tuple[Port | None, Port | None]
@@ -43,9 +43,12 @@ def _side(old: Snapshot, new: Snapshot, kind: str) -> Iterator[_Finding]:
     names = [[port.name for port in ports] for ports in (before, after)]
     if not declared and names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
         yield _Finding(True, f"the order of the {kind}s changed to {', '.join(names[1])}")
+    if declared and kind == "input":
+        yield from _new_ties(before, after)
     for a, b in pair_ports(before, after, declared):
         if a and b:
-            yield from _port(a, b, kind, declared)
+            batched = not declared and _has_batch(old, a) and _has_batch(new, b)
+            yield from _port(a, b, kind, declared, batched)
         elif a:
             yield _Finding(True, f"{kind} {a.name!r} is gone")
         elif b and kind == "input" and not (b.dtype or "").startswith("optional"):
@@ -54,7 +57,29 @@ def _side(old: Snapshot, new: Snapshot, kind: str) -> Iterator[_Finding]:
             yield _Finding(True, f"output {b.name!r} was added, so the result is now a table")
 
 
-def _port(a: Port, b: Port, kind: str, declared: bool) -> Iterator[_Finding]:
+def _has_batch(snapshot: Snapshot, port: Port) -> bool:
+    """An inferred shape starts with the batch size of whatever input_shape was given."""
+    verdict = snapshot.verdict
+    batches = [each.shape[0] for each in verdict.inputs or () if each.shape and each.shape[1:]]
+    return bool(port.shape and port.shape[0] in (None, *batches)) and not verdict.details.get(
+        FIXED_BATCH
+    )
+
+
+def _new_ties(before: list[Port], after: list[Port]) -> Iterator[_Finding]:
+    """Dimensions that share a symbol must be equal, which callers were free to ignore before."""
+    earlier = {port.name: port.shape or [] for port in before}
+    tied: dict[str, list[Dimension]] = {}
+    for port in after:
+        for was, size in zip(earlier.get(port.name, ()), port.shape or (), strict=False):
+            if isinstance(size, str):
+                tied.setdefault(size, []).append(was)
+    for symbol, sizes in tied.items():
+        if sizes[1:] and (len(set(sizes)) > 1 or None in sizes):
+            yield _Finding(True, f"input dimensions that were independent are now all {symbol!r}")
+
+
+def _port(a: Port, b: Port, kind: str, declared: bool, batched: bool) -> Iterator[_Finding]:
     port = f"{kind} {b.name!r}"
     if a.dtype is None or b.dtype is None:
         yield _Finding(False, f"the dtype of {port} is not known")
@@ -68,10 +93,8 @@ def _port(a: Port, b: Port, kind: str, declared: bool) -> Iterator[_Finding]:
     if len(a.shape) != len(b.shape):
         yield _Finding(True, change)
         return
-    # An inferred shape has the batch size of whatever input_shape was given.
-    skipped = 0 if declared or len(a.shape) < 2 else 1
     given, taken = (a.shape, b.shape) if kind == "input" else (b.shape, a.shape)
-    verdicts = [_fits(*pair, declared) for pair in zip(given, taken, strict=True)][skipped:]
+    verdicts = [_fits(*pair, declared) for pair in zip(given, taken, strict=True)][batched:]
     if False in verdicts:
         yield _Finding(True, change)
     elif None in verdicts:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from modelyard.domain.description import Description, Edge, Layer, Tensor
+from modelyard.domain.description import FIXED_BATCH, Description, Edge, Layer, Tensor
 from modelyard.formats import dtypes, naming
 from modelyard.formats.base import InputShapes, sample
 from modelyard.formats.bigdl import bigdl_pb2 as pb
@@ -62,7 +62,8 @@ def describe(model: Model, input_shapes: InputShapes = ()) -> Description:
         parameter_count=layers[root].parameter_count,
         inputs=signature.inputs,
         outputs=signature.outputs,
-        details=_details(model, list(root.parameters.values())),
+        details=_details(model, list(root.parameters.values()))
+        | {FIXED_BATCH: signature.fixed_batch},
         warnings=warnings,
     )
 

@@ -85,7 +85,9 @@ class Outline:
     def _visit_children(self, place: Place, prefix: str) -> list[Place]:
         module = place.module
         if isinstance(module.serializer, KerasSerializer):
-            place.children = [self._visit_implementation(place, prefix)]
+            place.children = [
+                self._visit_implementation(place, each, prefix) for each in module.children
+            ]
             return place.children[:]
         # The layers of a Keras model are the author's, though their container is not.
         authored = place.parent and place.parent.module.type in _KERAS_MODELS
@@ -103,8 +105,7 @@ class Outline:
         place.children = [found[index] for index in sorted(found)]
         return place.children[:]
 
-    def _visit_implementation(self, place: Place, prefix: str) -> Place:
-        child = place.module.children[0]
+    def _visit_implementation(self, place: Place, child: Module, prefix: str) -> Place:
         name = printable(_authored_name(child, internal=True) or child.simple_name)
         inner = prefix if place.module.type in _KERAS_MODELS else None
         return self._enter(place, child, prefix + name, internal=True, inner=inner)

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +20,10 @@ from modelyard.formats.bigdl.types import registry
 _CONV_WEIGHT, _LINEAR_WEIGHT = 1, 3
 _VALUES_AT_ONCE = 1 << 17
 _GIVE_VIEWS = ("SplitTable", "Transpose", "Replicate")
+_PASS_VIEWS = (
+    *("Identity", "Input", "Echo", "SelectTable", "NarrowTable", "FlattenTable"),
+    *("Squeeze", "Unsqueeze", "Reverse", "Dropout"),
+)
 _PLANES = {name: name for name in ("nInputPlane", "nOutputPlane", "padH", "padW")}
 
 # For each type that has an int8 form: that form's attributes, and what they are called before.
@@ -41,7 +45,8 @@ def quantize(root: Module) -> list[QuantizedLayer]:
         taken |= {view.id, view.storage.id if view.storage else -1}
     ids = (number for number in itertools.count(1) if number not in taken)
 
-    reachable, strided = set(_reachable(root)), set(_fed_strided(outline.first))
+    reachable, strided = set(_reachable(root)), set[Module]()
+    _pass_strided(root, False, strided)
     report, converted = [], set()
     for module, place in outline.first.items():
         if place.module is module and module.type in _ATTRIBUTES and not place.fixed:
@@ -83,16 +88,27 @@ def _separate_repeats(outline: Outline, converted: set[Module], ids: Iterator[in
             module.replace_each(Module, separate)
 
 
-def _fed_strided(modules: Iterable[Module]) -> Iterator[Module]:
-    """The layers whose input is a strided view, which an int8 Linear reads as if it were not."""
-    for module in modules:
-        nodes = module.children
-        feeds = list(itertools.pairwise(nodes)) if module.type == "Sequential" else []
-        for node, sources in zip(nodes, module.graph.sources if module.graph else (), strict=False):
-            feeds += [(nodes[source.node], node) for source in sources]
-        for source, node in feeds:
-            if source.type in _GIVE_VIEWS and not source.value("contiguousOutput"):
-                yield from node.children if node.type in ("ParallelTable", "MapTable") else [node]
+def _pass_strided(module: Module, given: bool, fed: set[Module]) -> bool:
+    """Whether the output may be a strided view. Collects the layers that may be fed one."""
+    if given:
+        fed.add(module)
+    nodes, graph = module.children, module.graph
+    if graph:
+        outputs: dict[int, bool] = {}
+        for node in graph.order:
+            sources = [outputs.get(source.node, True) for source in graph.sources[node]]
+            outputs[node] = _pass_strided(nodes[node], any(sources or [given]), fed)
+        return any(outputs[node] for node in graph.outputs)
+    if module.type in ("ConcatTable", "Concat", "ParallelTable", "MapTable"):
+        return sum(_pass_strided(node, given, fed) for node in nodes) > 0
+    for child in nodes:
+        given = _pass_strided(child, given, fed)
+    if isinstance(cell := module.value("topology") or module.value("cell"), Module):
+        _pass_strided(cell, False, fed)
+    if module.type in _GIVE_VIEWS:
+        return not module.value("contiguousOutput")
+    in_place = module.value("inplace") or module.value("ip")
+    return given and bool(nodes or in_place or module.type in _PASS_VIEWS)
 
 
 def _reachable(module: Module) -> Iterator[Module]:
@@ -114,6 +130,14 @@ def _obstacle(module: Module, reachable: bool, strided: bool) -> str | None:
         return "BigDL loses the bias of a grouped int8 convolution"
     if module.value("format") == "NHWC":
         return "BigDL cannot quantize a convolution in NHWC"
+    names = _ATTRIBUTES[module.type]
+    for axis in "HW" if "padH" in names else ():
+        kernel, stride, pad = module.ints(
+            *(names[each + axis] for each in ("kernel", "stride", "pad"))
+        )
+        even = kernel == 1 or (stride == 1 and kernel % 2)
+        if pad >= kernel or (pad == -1 and not even):
+            return "its padding can be uneven, which BigDL's int8 convolution gets wrong"
     return None
 
 

@@ -139,11 +139,7 @@ class GraphSerializer(ContainerSerializer):
 
 @dataclass(frozen=True, kw_only=True)
 class KerasSerializer(ContainerSerializer):
-    """A Keras-style layer, whose one child is the core module that implements it."""
-
-    def connect(self, module: Module, message: pb.BigDLModule) -> None:
-        if len(module.children) > 1:
-            raise InvalidModel(f"a Keras layer has one implementation, not {len(module.children)}")
+    """A Keras-style layer. Its child is the core module that implements it; BERT saves two."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,9 @@ from modelyard.errors import InvalidModel
 from modelyard.formats.bigdl import classes
 from modelyard.formats.bigdl.module import Module, Shape
 
+_MAX_ENTRIES = 4096
+_MAX_WORK = 4_000_000
+
 Dims: TypeAlias = tuple[int | None, ...]
 
 
@@ -42,8 +45,11 @@ class Inference:
     def __init__(self, *, assume_batch: bool) -> None:
         self.outputs: dict[Module, Activity] = {}
         self._assume_batch = assume_batch
+        self._budget = _MAX_WORK
 
     def run(self, module: Module, given: Activity) -> Activity:
+        if self._budget <= 0:
+            return None
         while isinstance(given, Open) and given.shape is not None:
             given = given.shape
         try:
@@ -54,8 +60,22 @@ class Inference:
             raise
         except InvalidModel:  # An attribute that this release does not write.
             output = None
-        self.outputs[module] = output
+        output = self.outputs[module] = self.affordable(output)
         return output
+
+    def affordable(self, activity: Activity) -> Activity:
+        """Tables can double with each layer; one that has grown too large counts as unknown."""
+        weight, pending = 0, [activity]
+        while pending and weight <= _MAX_ENTRIES:
+            each = pending.pop()
+            weight += 1 + (len(each) if isinstance(each, tuple | list) else 0)
+            if isinstance(each, tuple) and max(filter(None, each), default=0) >= 2**31:
+                return None
+            pending += (
+                each if isinstance(each, list) else [each.shape] if isinstance(each, Open) else ()
+            )
+        self._budget -= weight
+        return activity if weight <= _MAX_ENTRIES and self._budget > 0 else None
 
     def _apply(self, module: Module, given: Activity) -> Activity:
         rules = module.serializer
@@ -183,7 +203,7 @@ def through_keras(module: Module, given: Activity, run: Run) -> Activity:
         given = settle(given, stored_input(module)) or given
     # WordEmbedding does not run its implementation, and a user's layer need not either.
     delegates = module.type in classes.SHIPPED and module.type != "zoo.WordEmbedding"
-    output = run(module.children[0], given) if module.children and delegates else None
+    output = run(module.children[0], given) if len(module.children) == 1 and delegates else None
     while isinstance(given, list) and given:
         given = given[0]
     batch = given[0] if isinstance(given, tuple) and given else None

@@ -22,6 +22,7 @@ class Signature:
     outputs: list[Port] | None
     layer_shapes: dict[Module, list[Any] | None]
     warnings: list[str]
+    fixed_batch: bool
 
 
 def numeric_type(module: Module) -> str | None:
@@ -60,19 +61,24 @@ def infer_signature(outline: Outline, input_shapes: InputShapes) -> Signature:
     )
     dtype = numeric_type(root.module) if uniform else None
     output = shapes.from_stored(root.module.output_shape) or output
+    found = {m: inference.outputs.get(m, shapes.from_stored(m.output_shape)) for m in outline.first}
+    afford = Inference(assume_batch=False).affordable  # Open inputs have been filled in since.
     return Signature(
-        _ports(stored or given, input_names, "input", dtype),
-        _ports(output, output_names, "output", dtype),
-        {
-            module: _plain(
-                shapes.resolve(
-                    inference.outputs.get(module, shapes.from_stored(module.output_shape))
-                )
-            )
-            for module in outline.first
-        },
+        _ports(afford(stored or given), input_names, "input", dtype),
+        _ports(afford(output), output_names, "output", dtype),
+        {module: _plain(shapes.resolve(afford(shape))) for module, shape in found.items()},
         warnings,
+        bool(input_shapes) and not _takes_other_batches(root.module, input_shapes),
     )
+
+
+def _takes_other_batches(root: Module, input_shapes: InputShapes) -> bool:
+    larger: list[Activity] = [(first and first + 1, *rest) for first, *rest in input_shapes]
+    try:
+        Inference(assume_batch=False).run(root, larger if larger[1:] else larger[0])
+    except Mismatch:
+        return False
+    return True
 
 
 def _check_given(given: InputShapes, stored: Activity, names: list[str], root: Place) -> None:
@@ -131,6 +137,8 @@ def _ports(activity: Activity, names: list[str], kind: str, dtype: str | None) -
     if is_tensor == [False]:  # Not even the number of tensors is known.
         return [Port(name, dtype, None) for name in names] or None
     if len(names) != len(leaves):
+        if None in leaves:  # It may be a table of any length.
+            return None
         names = [kind] if len(leaves) == 1 else [f"{kind}_{at + 1}" for at in range(len(leaves))]
     return [
         Port(name, dtype, list(leaf) if isinstance(leaf, tuple) else None)

@@ -3,6 +3,7 @@
 They are C++ that holds the GIL, and a malformed model can crash them or keep them busy.
 """
 
+import os
 import socket
 import subprocess
 import sys
@@ -38,6 +39,7 @@ class _Process:
             self.child = subprocess.Popen(
                 [sys.executable, "-P", script, str(theirs.fileno())],
                 pass_fds=[theirs.fileno()],
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},  # Each would reserve memory.
                 stdin=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
             )

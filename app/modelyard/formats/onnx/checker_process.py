@@ -1,13 +1,16 @@
 """The program that `checker` runs. For each model on its input it writes three answers."""
 
+import resource
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from multiprocessing.connection import Connection
 
 import onnx
 
 SECONDS_PER_STEP = 60
+MEMORY_BYTES = 2 << 30
 
 
 def attempt(step: Callable[[], bytes]) -> tuple[bytes, bytes]:
@@ -22,18 +25,23 @@ def attempt(step: Callable[[], bytes]) -> tuple[bytes, bytes]:
 
 
 def infer(model: bytes, strict: bool) -> bytes:
-    inferred = onnx.shape_inference.infer_shapes(model, strict_mode=strict, data_prop=True)
+    try:
+        inferred = onnx.shape_inference.infer_shapes(model, strict_mode=strict, data_prop=True)
+    except Exception:  # Propagating values can need those that were left out, or too much memory.
+        inferred = onnx.shape_inference.infer_shapes(model, strict_mode=strict)
     return bytes(inferred.graph.SerializeToString())
 
 
 def answer(model: bytes, pipe: Connection) -> None:
     pipe.send_bytes(attempt(lambda: onnx.checker.check_model(model) or b"")[1])  # type: ignore[func-returns-value]
     graph, complaint = attempt(lambda: infer(model, strict=True))
-    pipe.send_bytes(complaint)
+    pipe.send_bytes(b"" if b"from external tensors" in complaint else complaint)
     pipe.send_bytes(graph or attempt(lambda: infer(model, strict=False))[0])
 
 
 if __name__ == "__main__":
+    with suppress(ValueError):  # macOS has no such limit.
+        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     with Connection(int(sys.argv[1])) as pipe:
         while pipe.poll(300):  # An idle process gives its memory back.
             answer(pipe.recv_bytes(), pipe)

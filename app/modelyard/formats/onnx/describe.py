@@ -1,5 +1,6 @@
 """Checks an ONNX model, and puts it in format-neutral terms."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from typing import Any
 
@@ -51,6 +52,7 @@ def describe(structure: Structure, input_shapes: InputShapes = ()) -> Descriptio
         outputs=outputs,
         details=details,
         warnings=warnings,
+        ordered=False,
     )
 
 
@@ -67,7 +69,8 @@ def _check(
     """Run the checker and shape inference on a copy that they can judge."""
     model, warnings = onnx.ModelProto(), []
     model.CopyFrom(original)
-    newer = [f"{d} {v}" for d, v in opsets.items() if v > _NEWEST_OPSETS.get(d, v)]
+    used = {node.domain or "ai.onnx" for node in _every_node(model)}
+    newer = [f"{d} {v}" for d, v in opsets.items() if d in used and v > _NEWEST_OPSETS.get(d, v)]
     if model.ir_version > onnx.IR_VERSION:
         newer.append(f"IR version {model.ir_version}")
         model.ir_version = onnx.IR_VERSION
@@ -94,19 +97,20 @@ def _custom_operators(model: onnx.ModelProto, opsets: dict[str, int]) -> list[st
     """Also moves ONNX Runtime's operators to its own domain, where the checker lets them be."""
     defined = {(function.domain, function.name) for function in model.functions}
     found = set()
-    for nodes in (model.graph.node, *(function.node for function in model.functions)):
-        for node in all_nodes(nodes):
-            default = node.domain in DEFAULT_DOMAINS
-            if default and 0 < opsets.get("ai.onnx", 0) < _RUNTIME_OPERATORS.get(node.op_type, 0):
-                node.domain, default = _RUNTIME_DOMAIN, False
-                if all(each.domain != _RUNTIME_DOMAIN for each in model.opset_import):
-                    model.opset_import.add(domain=_RUNTIME_DOMAIN, version=1)
-            known = (
-                default or node.domain in _NEWEST_OPSETS or (node.domain, node.op_type) in defined
-            )
-            if not known:
-                found.add(printable(f"{node.domain}.{node.op_type}"))
+    for node in _every_node(model):
+        default = node.domain in DEFAULT_DOMAINS
+        if default and 0 < opsets.get("ai.onnx", 0) < _RUNTIME_OPERATORS.get(node.op_type, 0):
+            node.domain, default = _RUNTIME_DOMAIN, False
+            if all(each.domain != _RUNTIME_DOMAIN for each in model.opset_import):
+                model.opset_import.add(domain=_RUNTIME_DOMAIN, version=1)
+        if not (default or node.domain in _NEWEST_OPSETS or (node.domain, node.op_type) in defined):
+            found.add(printable(f"{node.domain}.{node.op_type}"))
     return sorted(found)
+
+
+def _every_node(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
+    for nodes in (model.graph.node, *(function.node for function in model.functions)):
+        yield from all_nodes(nodes)
 
 
 def _bind(inputs: list[onnx.ValueInfoProto], input_shapes: InputShapes) -> None:

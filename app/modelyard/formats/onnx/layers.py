@@ -28,10 +28,16 @@ _NUMBERED_VALUE = re.compile(r"\d+|(onnx::\w+|val|_v|const\w*|Constant\w*)_+\d+(
 
 @dataclass(slots=True)
 class _Value:
-    """What a name in a graph stands for. An input of the graph has neither."""
+    """What a name in a graph stands for: a node's output, an initializer, or an input."""
 
     edge: Edge | None = None
     tensors: tuple[Tensor, ...] = ()
+    input: str | None = None
+
+    def show(self) -> Any:
+        if self.edge:
+            return [self.edge.layer, self.edge.output]
+        return self.tensors[0].key if self.tensors else self.input
 
 
 class Layers:
@@ -48,8 +54,13 @@ class Layers:
             name = printable(f"{function.domain}.{function.name}")
             layer = Layer(self._paths.claim(f"functions/{name}"), name, "Function", ROOT)
             self.layers.append(layer)
-            scope = ChainMap({each: _Value() for each in function.input})
+            scope = ChainMap(
+                {each: _Value(input=f"#{at}") for at, each in enumerate(function.input)}
+            )
             self._nodes(function.node, {}, layer, f"{layer.path}/", scope)
+            layer.attributes["@outputs"] = _outputs(function.output, scope)
+            for default in function.attribute_proto:
+                layer.attributes[printable(default.name)] = self._attribute(default, layer)
         self._count_parameters()
 
     def _graph(
@@ -60,21 +71,31 @@ class Layers:
         prefix: str,
         outer: ChainMap[str, _Value],
     ) -> None:
-        scope = outer.new_child({each.name: _Value() for each in graph.input})
+        # Only the outermost graph's inputs have names that matter.
+        formal = (
+            f"#{len(outer.maps) - 1}.{at}" if prefix else printable(each.name)
+            for at, each in enumerate(graph.input)
+        )
+        scope = outer.new_child(
+            {
+                each.name: _Value(input=label)
+                for each, label in zip(graph.input, formal, strict=True)
+            }
+        )
+        where = prefix.removeprefix(parent.path).rstrip("/")
         for each in graph.initializer:
             scope[each.name] = _Value(tensors=(self._tensor(each.name, each, "parameter"),))
         for sparse in graph.sparse_initializer:
             name = sparse.values.name
+            parent.attributes[f"@shape{where}/{printable(name)}"] = list(sparse.dims)
             indices = self._tensor(f"{name}:indices", sparse.indices, "constant")
             scope[name] = _Value(tensors=(self._tensor(name, sparse.values, "parameter"), indices))
         known = {each.name: each.type for each in (*inferred.value_info, *inferred.output)}
         twins = list(inferred.node) if len(inferred.node) == len(graph.node) else []
-        made = self._nodes(graph.node, known, parent, prefix, scope, twins)
-        for position, output in enumerate(graph.output):
-            if output.name not in scope:
-                raise InvalidModel(f"nothing produces the output {output.name[:200]!r}")
-            if (edge := scope[output.name].edge) and edge.layer in made:
-                made[edge.layer].attributes.setdefault("@outputs", []).append(position)
+        self._nodes(graph.node, known, parent, prefix, scope, twins)
+        parent.attributes[f"@outputs{where}"] = _outputs(
+            [each.name for each in graph.output], scope
+        )
 
     def _nodes(
         self,
@@ -84,9 +105,9 @@ class Layers:
         prefix: str,
         scope: ChainMap[str, _Value],
         twins: list[onnx.NodeProto] | None = None,
-    ) -> dict[str, Layer]:
+    ) -> None:
         """`twins` are the same nodes after shape inference."""
-        made, counts = {}, Counter[str]()
+        counts = Counter[str]()
         for index, node in enumerate(nodes):
             operator, name = printable(node.op_type), printable(node.name)
             segment = name
@@ -96,8 +117,7 @@ class Layers:
             domain = "" if node.domain in DEFAULT_DOMAINS else f"{printable(node.domain)}."
             layer = Layer(self._paths.claim(prefix + segment), name, domain + operator, parent.path)
             self.layers.append(layer)
-            made[layer.path] = layer
-            self._connect(layer, node, scope, named=parent.path == ROOT)
+            self._connect(layer, node, scope)
             for attribute in node.attribute:
                 layer.attributes[printable(attribute.name)] = self._attribute(attribute, layer)
             inferred = dict(subgraphs(twins[index])) if twins else {}
@@ -111,11 +131,8 @@ class Layers:
                 layer.output_shape = shapes[0] if len(shapes) == 1 else shapes
             for position, output in enumerate(node.output):
                 scope[output] = _Value(Edge(layer.path, position if len(node.output) > 1 else None))
-        return made
 
-    def _connect(
-        self, layer: Layer, node: onnx.NodeProto, scope: ChainMap[str, _Value], named: bool
-    ) -> None:
+    def _connect(self, layer: Layer, node: onnx.NodeProto, scope: ChainMap[str, _Value]) -> None:
         """Edges are for other nodes' outputs; `@inputs` tells of the rest."""
         others: list[str | None] = []
         for position, name in enumerate(node.input):
@@ -131,8 +148,7 @@ class Layers:
                         tensor.key = f"{layer.path}:{position}"
             if value.edge:
                 layer.inputs.append(value.edge)
-            shown = printable(name) if named and name and not value.edge else None
-            others.append(value.tensors[0].key if value.tensors else shown)
+            others.append(None if value.edge else value.show())
         if any(others):
             layer.attributes["@inputs"] = others
 
@@ -189,6 +205,12 @@ class Layers:
             while path and tensor.role == "parameter":
                 by_path[path].parameter_count += math.prod(tensor.shape)
                 path = by_path[path].parent
+
+
+def _outputs(names: Iterable[str], scope: ChainMap[str, _Value]) -> list[Any]:
+    if missing := [name for name in names if name not in scope]:
+        raise InvalidModel(f"nothing produces the output {missing[0][:200]!r}")
+    return [scope[name].show() for name in names]
 
 
 def _is_numbered(name: str, operator: str) -> bool:

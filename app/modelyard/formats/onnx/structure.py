@@ -22,6 +22,7 @@ DTYPES: dict[int, str] = {
 
 # Shape inference reads the values of small tensors, such as the target shape of a Reshape.
 _KEPT_BYTES = 1024
+_SPARSE_INDICES = ("SparseTensorProto", 2)  # The checker reads these.
 _MAX_DEPTH = 100
 _RAW = TensorProto.RAW_DATA_FIELD_NUMBER
 _PAYLOADS = {
@@ -90,7 +91,9 @@ class _Stripper:
             if kind == wire.LENGTH and (inner := routes.get(number)):
                 count = len(self.tensors)
                 if inner == "TensorProto":
-                    found: list[bytes | memoryview] = [self._tensor(first, last)]
+                    found: list[bytes | memoryview] = [
+                        self._tensor(first, last, (holder, number) == _SPARSE_INDICES)
+                    ]
                 else:
                     found = self.strip(inner, first, last, depth + 1)
                 if len(self.tensors) > count:
@@ -100,7 +103,7 @@ class _Stripper:
             position = last
         return [*pieces, data[kept:end]]
 
-    def _tensor(self, start: int, end: int) -> bytes:
+    def _tensor(self, start: int, end: int, needed: bool) -> bytes:
         if len(self.tensors) == MAX_TENSORS:
             raise InvalidModel(f"it has more than {MAX_TENSORS:,} tensors")
         data = self._file.data
@@ -112,7 +115,7 @@ class _Stripper:
         tensor.ClearField("data_location")
         tensor.doc_string = str(len(self.tensors))
         self.tensors.append(found)
-        if len(found.data) > _KEPT_BYTES:
+        if len(found.data) > _KEPT_BYTES and not needed:
             # The checker takes a location that starts with # for one that it need not open.
             tensor.data_location = TensorProto.EXTERNAL
             tensor.external_data.add(key="location", value="#")

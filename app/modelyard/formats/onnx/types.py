@@ -18,13 +18,18 @@ def dtype(kind: onnx.TypeProto) -> str | None:
         case "sparse_tensor_type":
             return f"sparse<{DTYPES.get(kind.sparse_tensor_type.elem_type, '?')}>"
         case "sequence_type":
-            return f"sequence<{dtype(kind.sequence_type.elem_type) or '?'}>"
+            return f"sequence<{_element(kind.sequence_type.elem_type)}>"
         case "optional_type":
-            return f"optional<{dtype(kind.optional_type.elem_type) or '?'}>"
+            return f"optional<{_element(kind.optional_type.elem_type)}>"
         case "map_type":
             key, value = DTYPES.get(kind.map_type.key_type, "?"), dtype(kind.map_type.value_type)
             return f"map<{key},{value or '?'}>"
     return None
+
+
+def _element(kind: onnx.TypeProto) -> str:
+    sizes = [str(size) if isinstance(size, int) else "?" for size in shape(kind) or ()]
+    return (dtype(kind) or "?") + (f"[{','.join(sizes)}]" if sizes else "")
 
 
 def shape(kind: onnx.TypeProto, *, inferred: bool = False) -> list[Dimension] | None:

@@ -28,7 +28,7 @@ DTYPES = {
 }
 CODES = {dtype: code for code, dtype in DTYPES.items()}
 
-_METADATA = "__metadata__"
+METADATA = "__metadata__"
 
 
 class Entry(NamedTuple):
@@ -60,9 +60,9 @@ def read_header(file: File) -> Header:
         header = json.loads(str(file.data[8 : 8 + length], "utf-8"), object_pairs_hook=_no_repeats)
     except (ValueError, RecursionError) as error:
         raise InvalidModel(f"its header is not valid JSON: {error}") from None
-    metadata = header.pop(_METADATA, None) or {}
+    metadata = header.pop(METADATA, None) or {}
     if not isinstance(metadata, dict) or not all(type(each) is str for each in metadata.values()):
-        raise InvalidModel(f"{_METADATA} must map names to strings")
+        raise InvalidModel(f"{METADATA} must map names to strings")
     entries = {name: _entry(name, fields, file.path, 8 + length) for name, fields in header.items()}
     _check_coverage(entries, 8 + length, size)
     return Header(entries, metadata)
@@ -79,7 +79,7 @@ def write_header(
     tensors: Iterable[tuple[str, str, tuple[int, ...]]], metadata: Mapping[str, str]
 ) -> bytes:
     """For values that follow in the order of these names, dtypes and shapes."""
-    header: dict[str, Any] = {_METADATA: metadata}
+    header: dict[str, Any] = {METADATA: metadata}
     position = 0
     for name, dtype, shape in tensors:
         offsets = [position, position := position + dtypes.byte_size(dtype, math.prod(shape))]

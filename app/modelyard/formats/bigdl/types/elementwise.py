@@ -1,10 +1,21 @@
 """Layers whose output has the shape of their input: activations, scales and normalizations."""
 
+import math
 from collections.abc import Callable
 
 from modelyard.formats.bigdl.module import Module
 from modelyard.formats.bigdl.serializers import Serializer, Shapes, registry
-from modelyard.formats.bigdl.shapes import Activity, Dims, Open, Run, expect, rank, tensor
+from modelyard.formats.bigdl.shapes import (
+    Activity,
+    Dims,
+    Mismatch,
+    Open,
+    Run,
+    elements,
+    expect,
+    rank,
+    tensor,
+)
 from modelyard.formats.bigdl.tensors import View
 
 _SRELU = ("tLeft", "aLeft", "tRight", "aRight")
@@ -17,8 +28,28 @@ def _unchanged(module: Module, given: Activity, run: Run) -> Activity:
     return tensor(given)
 
 
-def _scaling(parameters: Callable[[Module], Shapes]) -> Serializer:
-    return Serializer(parameters=parameters, flow=_unchanged)
+def _scaling(
+    parameters: Callable[[Module], Shapes], check: Callable[[Module, Dims], None] | None = None
+) -> Serializer:
+    def flow(module: Module, given: Activity, run: Run) -> Activity:
+        if check and isinstance(given, tuple):
+            check(module, given)
+        return _unchanged(module, given, run)
+
+    return Serializer(parameters=parameters, flow=flow)
+
+
+def _check_broadcast(module: Module, dims: Dims) -> None:
+    size = _size(module)
+    if len(dims) - len(size) in (0, 1) and elements(dims) not in (None, math.prod(size)):
+        for found, wanted in zip(dims[::-1], size[::-1], strict=False):
+            if wanted > 1 and found not in (None, 1, wanted):
+                raise Mismatch(f"it takes {wanted} values where the input has {found}")
+
+
+def _check_slopes(module: Module, dims: Dims) -> None:
+    if dims and (channels := module.get("nOutputPlane", int, 0)):
+        expect(dims[(len(dims) + 1) % 2], channels, "channels")
 
 
 def _size(module: Module, name: str = "size") -> tuple[int, ...]:
@@ -78,9 +109,11 @@ registry.register(
 )
 registry.register("Add", _scaling(lambda m: {"bias": (m.get("inputSize", int),)}))
 registry.register("Mul", _scaling(lambda m: {"weight": (1,)}))
-registry.register("CAdd", _scaling(lambda m: {"bias": _size(m)}))
-registry.register("CMul NormalizeScale", _scaling(lambda m: {"weight": _size(m)}))
-registry.register("PReLU", _scaling(lambda m: {"weight": (max(1, m.get("nOutputPlane", int, 0)),)}))
+registry.register("CAdd", _scaling(lambda m: {"bias": _size(m)}, _check_broadcast))
+registry.register("CMul NormalizeScale", _scaling(lambda m: {"weight": _size(m)}, _check_broadcast))
+registry.register(
+    "PReLU", _scaling(lambda m: {"weight": (max(1, m.get("nOutputPlane", int, 0)),)}, _check_slopes)
+)
 registry.register(
     "LayerNormalization",
     _scaling(lambda m: dict.fromkeys(("weight", "bias"), (m.get("hiddenSize", int),))),

@@ -119,6 +119,8 @@ def _narrow(module: Module, dims: Dims) -> Activity:
     dimension, offset, length = module.ints("dimension", "offset", "length")
     index = axis(dims, dimension)
     size = dims[index]
+    if offset < 1:
+        raise Mismatch(f"it cuts from position {offset}")
     if size is None:
         return replace(dims, index, length if length > 0 else None)
     if length < 0:

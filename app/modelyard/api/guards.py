@@ -1,0 +1,55 @@
+"""Limits on every request's body and query string."""
+
+import asyncio
+from urllib.parse import unquote_to_bytes
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from modelyard.api import problems
+from modelyard.errors import InvalidRequest
+
+MAX_BODY_BYTES = 1 << 20
+
+
+def allow_large_body(request: Request) -> None:
+    """For a route that streams its body, and has a limit of its own."""
+    request.scope["state"]["large_body"] = True
+
+
+class Guards:
+    def __init__(self, app: ASGIApp, timeout: float) -> None:
+        self._app, self._timeout = app, timeout
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._app(scope, receive, send)
+        try:
+            unquote_to_bytes(scope["query_string"]).decode()
+        except UnicodeDecodeError:
+            refusal = await problems.answer(
+                Request(scope), InvalidRequest("the query is not UTF-8")
+            )
+            return await refusal(scope, receive, send)
+        size, complete = 0, False
+
+        # FastAPI lets only an HTTPException out of the reading of a body.
+        async def guarded_receive() -> Message:
+            nonlocal size, complete
+            if complete:  # From here on it only waits for a disconnect.
+                return await receive()
+            try:
+                async with asyncio.timeout(self._timeout):
+                    message = await receive()
+            except TimeoutError:
+                detail = f"the body stalled for {self._timeout:g} seconds"
+                raise HTTPException(408, detail, {"Connection": "close"}) from None
+            size, complete = size + len(message.get("body", b"")), not message.get("more_body")
+            if size > MAX_BODY_BYTES and "large_body" not in scope["state"]:
+                raise HTTPException(
+                    413, f"this route takes a body of at most {MAX_BODY_BYTES:,} bytes"
+                )
+            return message
+
+        return await self._app(scope, guarded_receive, send)

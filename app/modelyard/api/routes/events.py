@@ -1,0 +1,87 @@
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+from pydantic import Field
+
+from modelyard.api.dependencies import (
+    NAMESPACE,
+    Caller,
+    Ctx,
+    FullName,
+    Id,
+    NamespaceName,
+    Strict,
+    Text,
+    Time,
+    Window,
+)
+from modelyard.domain import paging
+from modelyard.domain.events import Delivery, Event, EventFilter, EventType, NewWebhook, Webhook
+from modelyard.domain.names import MAX_NUMBER
+from modelyard.domain.paging import Page
+from modelyard.services import teams, webhooks
+
+router = APIRouter(tags=["Events and webhooks"])
+
+WEBHOOK = NAMESPACE + "/webhooks/{webhook}"
+
+
+class EventQuery(Strict):
+    namespace: NamespaceName | None = None
+    model: FullName | None = None
+    version: int | None = Field(None, ge=1, le=MAX_NUMBER)
+    type: EventType | None = None
+    actor: Text | None = None
+    after: Time | None = None
+    before: Time | None = None
+    limit: int = Field(paging.DEFAULT_LIMIT, ge=1, le=paging.MAX_LIMIT)
+    cursor: str | None = None
+
+    def parse(self) -> tuple[EventFilter, paging.Window]:
+        return EventFilter(**self.model_dump(exclude={"limit", "cursor"})), paging.Window(
+            self.limit, self.cursor
+        )
+
+
+class WebhookIn(Strict):
+    url: Text
+    types: list[EventType] = Field([], description="Empty for all.")
+
+
+@router.get("/events")
+def list_events(ctx: Ctx, actor: Caller, query: Annotated[EventQuery, Query()]) -> Page[Event]:
+    """The audit log, newest first."""
+    return teams.list_events(ctx, actor, *query.parse())
+
+
+@router.get(NAMESPACE + "/webhooks")
+def list_webhooks(
+    ctx: Ctx, actor: Caller, namespace: NamespaceName, window: Window
+) -> Page[Webhook]:
+    return webhooks.list_webhooks(ctx, actor, namespace, window)
+
+
+@router.post(NAMESPACE + "/webhooks", status_code=201)
+def create_webhook(
+    ctx: Ctx, actor: Caller, namespace: NamespaceName, body: WebhookIn
+) -> NewWebhook:
+    return webhooks.create(ctx, actor, namespace, body.url, sorted(set(body.types)))
+
+
+@router.delete(WEBHOOK, status_code=204)
+def remove_webhook(ctx: Ctx, actor: Caller, namespace: NamespaceName, webhook: Id) -> None:
+    webhooks.remove(ctx, actor, namespace, webhook)
+
+
+@router.get(WEBHOOK + "/deliveries")
+def list_deliveries(
+    ctx: Ctx, actor: Caller, namespace: NamespaceName, webhook: Id, window: Window
+) -> Page[Delivery]:
+    return webhooks.list_deliveries(ctx, actor, namespace, webhook, window)
+
+
+@router.post(WEBHOOK + "/deliveries/{delivery}/redeliver", status_code=201)
+def redeliver(
+    ctx: Ctx, actor: Caller, namespace: NamespaceName, webhook: Id, delivery: Id
+) -> Delivery:
+    return webhooks.redeliver(ctx, actor, namespace, webhook, delivery)

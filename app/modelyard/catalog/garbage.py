@@ -1,0 +1,89 @@
+"""The collector's side of chunk rows: a row is retired only with no reference and no lease."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from modelyard.catalog.database import Connection
+from modelyard.catalog.tables import (
+    chunks,
+    leases,
+    models,
+    namespaces,
+    now,
+    uploads,
+    version_chunks,
+    versions,
+)
+
+BATCH = 500
+
+_REFERENCED = sa.exists().where(version_chunks.c.chunk_id == chunks.c.id)
+_LEASED = sa.exists().where(leases.c.chunk_id == chunks.c.id)
+_NAME = chunks.c.digest + "." + chunks.c.generation
+_SELECT = sa.select(chunks.c.id, namespaces.c.name, _NAME, *chunks.c["size", "stored"]).select_from(
+    chunks.join(namespaces)
+)
+
+
+class Row(NamedTuple):
+    id: int
+    namespace: str
+    name: str
+    size: int
+    stored: bool
+
+
+def expire_uploads(tx: Connection) -> int:
+    return tx.execute(uploads.delete().where(uploads.c.expires_at < now())).rowcount
+
+
+def end_all_uploads(tx: Connection) -> None:
+    tx.execute(uploads.delete())
+
+
+def retire(tx: Connection, after: int = 0) -> list[Row]:
+    """Delete a batch of unused rows. Their keys are never used again, so the objects can go."""
+    unused = _SELECT.where(chunks.c.id > after, ~_REFERENCED, ~_LEASED).order_by(chunks.c.id)
+    locked = unused.limit(BATCH).with_for_update(of=chunks, skip_locked=True)
+    found = [Row(*row) for row in tx.execute(locked)]
+    # Asked again under the locks: a push may have committed a lease since the first look.
+    delete = chunks.delete().where(
+        chunks.c.id.in_([row.id for row in found]), ~_REFERENCED, ~_LEASED
+    )
+    gone = set(tx.scalars(delete.returning(chunks.c.id)))
+    return [row for row in found if row.id in gone]
+
+
+def preview(db: Connection, cutoff: datetime) -> tuple[int, int, int]:
+    """Dead uploads, and the count and size of chunks left unused by purges up to the cutoff."""
+    stays = versions.c.trashed_at.is_(None) | (versions.c.trashed_at > cutoff)
+    staying = _REFERENCED.where(versions.c.id == version_chunks.c.version_id, stays)
+    alive = _LEASED.where(uploads.c.id == leases.c.upload_id, uploads.c.expires_at >= now())
+    totals = sa.select(sa.func.count(), sa.func.sum(chunks.c.size)).where(~staying, ~alive)
+    count, size = db.execute(totals).one()
+    dead = db.scalar(sa.select(sa.func.count()).where(uploads.c.expires_at < now()))
+    return dead or 0, count, int(size or 0)
+
+
+def known(db: Connection, namespace: str, names: Collection[str]) -> set[str]:
+    digests = [name.partition(".")[0] for name in names]
+    query = _SELECT.where(namespaces.c.name == namespace, chunks.c.digest.in_(digests))
+    return {row[2] for row in db.execute(query)}
+
+
+def referenced(db: Connection, after: int) -> list[Row]:
+    query = _SELECT.where(chunks.c.id > after, _REFERENCED).order_by(chunks.c.id).limit(BATCH)
+    return [Row(*row) for row in db.execute(query)]
+
+
+def users_of(db: Connection, chunk_id: int) -> Iterator[str]:
+    query = sa.select(models.c.name, versions.c.number).select_from(
+        version_chunks.join(versions).join(models)
+    )
+    return (
+        f"{name}@{n}"
+        for name, n in db.execute(query.where(version_chunks.c.chunk_id == chunk_id)).all()
+    )

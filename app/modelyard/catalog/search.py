@@ -1,0 +1,198 @@
+"""The search index, and queries over it whose cost follows the page, not the catalog.
+
+A filter that few versions pass is looked up first, and only those versions are sorted. If all
+filters are broad, an index is walked in the order asked for, and stops when the page is full.
+"""
+
+import hashlib
+import operator
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from modelyard.catalog import versions as version_queries
+from modelyard.catalog.database import Connection
+from modelyard.catalog.namespaces import Scope, within
+from modelyard.catalog.tables import LIVE, metrics, terms, versions
+from modelyard.domain import search
+from modelyard.domain.description import Description
+from modelyard.domain.paging import Page, Window
+from modelyard.domain.search import Search
+from modelyard.domain.versions import Sharing, Version
+
+FEW = 1000
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_OPERATORS = {
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+    "=": operator.eq,
+}
+_Condition = sa.ColumnElement[bool]
+
+
+def moment(time: datetime) -> int:
+    return (time - _EPOCH) // timedelta(microseconds=1)
+
+
+def _hash(term: str) -> int:
+    return int.from_bytes(hashlib.blake2b(term.encode(), digest_size=8).digest(), signed=True)
+
+
+def index(tx: Connection, version_id: int, version: Version, description: Description) -> None:
+    found = search.content_terms(version, description) | search.metadata_terms(version)
+    _add(tx, version_id, version, found)
+
+
+def reindex(tx: Connection, version_id: int, old: Version, new: Version) -> None:
+    before, after = search.metadata_terms(old), search.metadata_terms(new)
+    if gone := [{"term": _hash(term)} for term in before - after]:
+        tx.execute(terms.delete().filter_by(version_id=version_id, hash=sa.bindparam("term")), gone)
+    tx.execute(metrics.delete().where(metrics.c.version_id == version_id))
+    _add(tx, version_id, new, after - before)
+
+
+def _add(tx: Connection, version_id: int, version: Version, added: Collection[str]) -> None:
+    owner = {"version_id": version_id}
+    timed = owner | {"moment": moment(version.created_at)}
+    if added:
+        tx.execute(terms.insert(), [timed | {"hash": each} for each in sorted(map(_hash, added))])
+    if version.metrics:
+        rows = [owner | {"name": name, "value": value} for name, value in version.metrics.items()]
+        tx.execute(metrics.insert(), rows)
+
+
+class _Filter(NamedTuple):
+    ids: sa.Select[Any]
+    """The versions that pass, straight from an index."""
+    test: _Condition
+    """The same as a test of one version."""
+    hash: int | None = None
+    """Set for a single term, whose index is in the order of time."""
+
+
+def find(db: Connection, wanted: Search, allowed: Scope, window: Window) -> Page[Version]:
+    filters = list(_filters(wanted, allowed))
+    few = _fewest(db, filters)
+    order = wanted.order
+    key: list[sa.ColumnElement[Any]] = [
+        versions.c["moment" if order.key == "time" else "size"],
+        versions.c.id,
+    ]
+    tables: sa.FromClause = versions
+    conditions = [versions.c.state == LIVE, *(each.test for each in filters)]
+    conditions += [versions.c.search_text.contains(word, autoescape=True) for word in wanted.words]
+    if order.metric:
+        walked = metrics.alias()
+        key = [walked.c.value, walked.c.version_id]
+        tables = walked.join(versions, versions.c.id == walked.c.version_id)
+        conditions.append(walked.c.name == order.metric)
+        own = (bound for bound in wanted.bounds if bound.metric == order.metric)
+        conditions += [_OPERATORS[bound.operator](key[0], bound.value) for bound in own]
+    elif order.key == "time":
+        leader = next((each.hash for each in filters if each.hash is not None), None)
+        if few is None and leader is not None:
+            walked = terms.alias()
+            key = [walked.c.moment, walked.c.version_id]
+            tables = walked.join(versions, versions.c.id == walked.c.version_id)
+            conditions.append(walked.c.hash == leader)
+        conditions += _between(key[0], *_moments(wanted))
+    if few is not None:
+        conditions.append(versions.c.id.in_(few))
+        key[0] += 0  # Keeps the planner off the index of the order.
+
+    if after := window.after(float if order.metric else int, int):
+        beyond = operator.lt if order.descending else operator.gt
+        typed = (sa.literal(part, column.type) for part, column in zip(after, key, strict=True))
+        conditions.append(beyond(sa.tuple_(*key), sa.tuple_(*typed)))
+    query = sa.select(*key).select_from(tables).where(*conditions)
+    query = query.order_by(*(column.desc() if order.descending else column for column in key))
+    rows = db.execute(query.limit(window.limit + 1)).all()
+    return window.page(
+        rows, tuple, lambda found: version_queries.load(db, [row[1] for row in found])
+    )
+
+
+def _fewest(db: Connection, filters: list[_Filter]) -> list[int] | None:
+    """The versions that pass some filter that few pass."""
+    for each in filters:
+        counted = sa.select(sa.func.count()).select_from(each.ids.limit(FEW + 1).subquery())
+        if (db.scalar(counted) or 0) <= FEW:
+            return list(db.scalars(each.ids))
+    return None
+
+
+def _filters(wanted: Search, allowed: Scope) -> Iterator[_Filter]:
+    groups = wanted.terms + [[term] for word in wanted.words for term in search.word_terms(word)]
+    for group in groups:
+        yield _having(group)
+    for name in dict.fromkeys(bound.metric for bound in wanted.bounds):
+        own = [bound for bound in wanted.bounds if bound.metric == name]
+        tests = [_OPERATORS[bound.operator](metrics.c.value, bound.value) for bound in own]
+        ids = sa.select(metrics.c.version_id).where(metrics.c.name == name, *tests)
+        yield _Filter(ids, _passes(ids, metrics))
+    most = None if wanted.max_parameters is None else wanted.max_parameters + 1
+    ranges = {"parameter_count": [wanted.min_parameters, most], "moment": _moments(wanted)}
+    for name, ends in ranges.items():
+        column = versions.c[name]
+        if tests := _between(column, *ends):
+            yield _Filter(
+                sa.select(versions.c.id).where(*tests), sa.and_(*_between(column + 0, *ends))
+            )
+    if allowed is not None:
+        own_namespaces = _having([f"namespace:{name}" for name in allowed.values()])
+        yield own_namespaces._replace(test=within(versions.c.namespace_id + 0, allowed))
+
+
+def _having(group: list[str]) -> _Filter:
+    hashes = list(map(_hash, group))
+    ids = sa.select(terms.c.version_id).where(terms.c.hash.in_(hashes))
+    return _Filter(ids, _passes(ids, terms), hashes[0] if len(hashes) == 1 else None)
+
+
+def _passes(ids: sa.Select[Any], table: sa.Table) -> _Condition:
+    # A scalar subquery, unlike EXISTS, is never turned into a join that reads all matches.
+    probe = ids.where(table.c.version_id == versions.c.id).limit(1).correlate(versions)
+    return probe.scalar_subquery().is_not(None)
+
+
+def _moments(wanted: Search) -> list[int | None]:
+    return [moment(time) if time else None for time in (wanted.after, wanted.before)]
+
+
+def _between(column: sa.ColumnElement[Any], *ends: int | None) -> list[_Condition]:
+    tests = zip((operator.ge, operator.lt), ends, strict=True)
+    return [test(column, end) for test, end in tests if end is not None]
+
+
+def sharing(
+    db: Connection, version_id: int, tensors: Collection[str], allowed: Scope, window: Window
+) -> Page[Sharing]:
+    """Other versions with any of these tensor terms, newest first."""
+    hashes = list(map(_hash, tensors))
+    key = terms.c["moment", "version_id"]
+    newest = (
+        sa.select(*key)
+        .join(versions, versions.c.id == terms.c.version_id)
+        .where(terms.c.hash == sa.bindparam("term"), terms.c.version_id != version_id)
+        .where(versions.c.state == LIVE, within(versions.c.namespace_id + 0, allowed))
+        .order_by(*(column.desc() for column in key))
+        .limit(window.limit + 1)
+    )
+    if after := window.after(int, int):
+        newest = newest.where(
+            sa.tuple_(*key) < sa.tuple_(*(sa.literal(n, sa.BigInteger) for n in after))
+        )
+    # A version on this page is among the newest of every tensor that it shares.
+    counts = Counter(tuple(row) for each in hashes for row in db.execute(newest, {"term": each}))
+
+    def records(rows: Sequence[tuple[int, ...]]) -> list[Sharing]:
+        found = version_queries.load(db, [row[1] for row in rows])
+        return [Sharing(v.model, v.number, counts[row]) for v, row in zip(found, rows, strict=True)]
+
+    return window.page(sorted(counts, reverse=True), tuple, records)

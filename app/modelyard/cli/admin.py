@@ -1,0 +1,134 @@
+"""Commands for the server's shell. They work on the catalog and the store directly."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from modelyard.cli.output import Json, emit, size
+from modelyard.cli.server import DataDir, opened
+
+if TYPE_CHECKING:
+    from modelyard.services.context import Context
+
+app = typer.Typer(no_args_is_help=True, help="Look after the catalog and the store.")
+
+_PATIENCE_SECONDS = 600  # These jobs run long queries, and no client waits for them.
+
+
+@contextmanager
+def _migrated(data_dir: Path | None, *, existing: bool = True) -> Iterator["Context"]:
+    from modelyard.catalog.migrate import migrate
+
+    with opened(data_dir, existing=existing, backend_timeout=_PATIENCE_SECONDS) as ctx:
+        tempfile.tempdir = str(ctx.settings.spool_dir.absolute())
+        migrate(ctx.db)
+        yield ctx
+
+
+@app.command()
+def migrate(data_dir: DataDir = None, as_json: Json = False) -> None:
+    """Bring the database schema up to date. `serve` does this too."""
+    with _migrated(data_dir, existing=False):
+        emit({"migrated": True}, as_json, "The schema is up to date.")
+
+
+@app.command()
+def token(data_dir: DataDir = None, as_json: Json = False) -> None:
+    """Make a new admin token in place of the one in the token file."""
+    from modelyard.services import tokens
+
+    with _migrated(data_dir) as ctx:
+        tokens.ensure_admin_token(ctx, renew=True)
+    file = ctx.settings.token_file.absolute()
+    emit({"file": file}, as_json, f"The new token is in {file}")
+
+
+@app.command()
+def gc(
+    data_dir: DataDir = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Apply retention rules, purge old trash, and delete the chunks that nothing needs."""
+    from modelyard.services import collecting
+
+    with _migrated(data_dir) as ctx:
+        report = collecting.collect(ctx, dry_run=dry_run)
+    would = "Would " if dry_run else ""
+    emit(
+        report,
+        as_json,
+        *(f"{would}trash {name}".capitalize() for name in report.expired_versions),
+        *(f"{would}purge {name}".capitalize() for name in report.purged_versions),
+        f"{would}delete {report.objects} objects, ".capitalize() + size(report.bytes),
+    )
+
+
+@app.command()
+def check(
+    data_dir: DataDir = None,
+    deep: Annotated[bool, typer.Option("--deep", help="Verify every byte.")] = False,
+    repair: Annotated[bool, typer.Option("--repair", help="Write lost manifests anew.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Verify the store against the catalog. Exits with 1 if anything is wrong."""
+    from modelyard.services import checking
+
+    with _migrated(data_dir) as ctx:
+        report = checking.check(ctx, deep=deep, repair=repair)
+    emit(
+        report,
+        as_json,
+        *report.problems,
+        *(f"Repaired {what}" for what in report.repaired),
+        *(f"Affected: {name}" for name in report.affected_versions),
+        f"Checked {report.versions} versions and {report.chunks} chunks: "
+        f"{len(report.problems)} problems.",
+    )
+    raise typer.Exit(bool(report.problems))
+
+
+@app.command()
+def rebuild(data_dir: DataDir = None, as_json: Json = False) -> None:
+    """Bring an empty or old catalog up to its store. Exits with 1 if something is amiss."""
+    from modelyard.services import rebuilding
+
+    with _migrated(data_dir) as ctx:
+        report = rebuilding.rebuild(ctx)
+    summary = f"Added {report.versions} versions, and changed the state of {report.state_changes}."
+    emit(report, as_json, *report.problems, summary)
+    raise typer.Exit(bool(report.problems))
+
+
+@app.command()
+def backup(file: Path, data_dir: DataDir = None, as_json: Json = False) -> None:
+    """Save the catalog to a file, while servers run."""
+    from modelyard.services import backups
+
+    with _migrated(data_dir) as ctx:
+        backups.back_up(ctx, file)
+    emit({"file": file}, as_json, f"Saved the catalog to {file}")
+
+
+@app.command()
+def restore(file: Path, data_dir: DataDir = None, as_json: Json = False) -> None:
+    """Load a backup into a new database of either kind, and bring it up to the store."""
+    from modelyard.services import backups
+
+    with opened(data_dir, backend_timeout=_PATIENCE_SECONDS) as ctx:
+        backups.restore(ctx, file)
+    rebuild(data_dir, as_json)
+
+
+@app.command()
+def copy_store(url: str, data_dir: DataDir = None, as_json: Json = False) -> None:
+    """Copy the store to a folder or to s3://bucket/prefix. Run again, it copies what is new."""
+    from modelyard.services import backups
+
+    with opened(data_dir, existing=True, backend_timeout=_PATIENCE_SECONDS) as ctx:
+        count = backups.copy_store(ctx, url)
+    emit({"objects": count}, as_json, f"Copied {count} objects.")

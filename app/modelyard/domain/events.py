@@ -1,0 +1,96 @@
+"""The audit log, and the webhooks that pass it on."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+EventType = Literal[
+    "version.created",
+    "version.edited",
+    "version.approved",
+    "version.approval_withdrawn",
+    "version.trashed",
+    "version.restored",
+    "version.purged",
+    "model.edited",
+    "alias.moved",
+    "alias.removed",
+    "gate.set",
+    "gate.removed",
+    "retention.set",
+    "retention.removed",
+    "namespace.created",
+    "namespace.edited",
+    "member.set",
+    "member.removed",
+    "trust_rule.set",
+    "trust_rule.removed",
+    "webhook.created",
+    "webhook.removed",
+    "webhook.redelivered",
+    "token.created",
+    "token.exchanged",
+    "token.revoked",
+    "user.set",
+    "user.removed",
+    "issuer.set",
+    "issuer.removed",
+    "catalog.rebuilt",
+]
+
+SYSTEM = "(modelyard)"
+"""The actor of what the server does by itself. No user can have this name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    id: int
+    time: datetime
+    type: str
+    actor: str
+    namespace: str | None
+    model: str | None
+    version: int | None
+    data: dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class EventFilter:
+    namespace: str | None = None
+    model: str | None = None
+    version: int | None = None
+    type: str | None = None
+    actor: str | None = None
+    after: datetime | None = None
+    before: datetime | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Webhook:
+    id: int
+    url: str
+    types: list[str]
+    """Empty for all."""
+    created_at: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class NewWebhook(Webhook):
+    secret: str
+    """Shown only this once."""
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    time: datetime
+    status: int | None
+    error: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    id: int
+    event: int
+    state: Literal["pending", "delivered", "failed"]
+    due_at: datetime | None
+    attempts: list[Attempt]

@@ -1,0 +1,137 @@
+"""Aliases, and the gates that a version must pass to get one."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from decimal import Decimal
+from typing import Literal
+
+from modelyard.domain.diff import Snapshot, compatibility
+
+
+@dataclass(frozen=True, slots=True)
+class MetricRule:
+    __pydantic_config__ = {"extra": "forbid", "allow_inf_nan": False}  # noqa: RUF012
+
+    name: str
+    min: float | None = None
+    max: float | None = None
+    no_worse: Literal["higher_is_better", "lower_is_better"] | None = None
+    """Than the version that has the alias now."""
+    tolerance: float = 0
+    """By how much it may be worse."""
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    __pydantic_config__ = {"extra": "forbid"}  # noqa: RUF012
+
+    protected: bool = False
+    """Only maintainers may move the alias."""
+    compatible: bool = False
+    finite: bool = False
+    inspected: bool = False
+    tags: list[str] = field(default_factory=list)
+    """Each `key` or `key=value`."""
+    metrics: list[MetricRule] = field(default_factory=list)
+    approvals: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Gate:
+    alias: str
+    model: str | None
+    """Null for a gate on the whole namespace."""
+    rules: Rules
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    rule: str
+    passed: bool
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class Approval:
+    user: str
+    comment: str
+    time: datetime
+
+
+@dataclass(frozen=True, slots=True)
+class Move:
+    alias: str
+    previous: int | None
+    version: int | None
+    """Null where the alias was removed."""
+    actor: str
+    reason: str
+    time: datetime
+    rollback: bool = False
+    overridden: list[Check] = field(default_factory=list)
+    """The rules that failed, if a maintainer overrode them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Promotion:
+    alias: str
+    previous: int | None
+    version: int
+    moved: bool
+    """False for a dry run, and where the alias was there already."""
+    checks: list[Check]
+
+
+def evaluate(
+    rules: Rules, candidate: Snapshot, holder: Snapshot | None, approvers: Sequence[str]
+) -> Iterator[Check]:
+    """A rule that cannot be evaluated fails. `holder` is the version that would be replaced."""
+    verdict = candidate.verdict
+    if rules.compatible:
+        compatible, reasons = compatibility.judge(holder, candidate) if holder else (True, [])
+        passing = f"callers of {holder.name} can call it" if holder else "it replaces no version"
+        yield Check("compatible", compatible is True, "; ".join(reasons) or passing)
+    if rules.finite:
+        count = verdict.non_finite_count
+        found = (
+            "its weights are not known" if count is None else f"{count:,} NaN or infinite values"
+        )
+        yield Check("finite", count == 0, found)
+    if rules.inspected:
+        unread = [file.path for file in verdict.files if file.role == "uninspected"]
+        found = (
+            f"not inspected: {', '.join(unread[:5])}" if unread else "all weights were inspected"
+        )
+        yield Check("inspected", not unread, found)
+    for tag in rules.tags:
+        key, equals, wanted = tag.partition("=")
+        value = candidate.tags.get(key)
+        passed = value is not None and (not equals or value == wanted)
+        yield Check(f"tag {tag}", passed, "it is missing" if value is None else f"it is {value!r}")
+    for metric in rules.metrics:
+        yield from _metric(metric, candidate, holder)
+    if rules.approvals:
+        found = f"{len(approvers)} of {rules.approvals}, from people other than its author"
+        yield Check("approvals", len(approvers) >= rules.approvals, found)
+
+
+def _metric(rule: MetricRule, candidate: Snapshot, holder: Snapshot | None) -> Iterator[Check]:
+    name, value = f"metric {rule.name}", candidate.metrics.get(rule.name)
+    if value is None:
+        yield Check(name, False, "it is missing")
+        return
+    if rule.min is not None:
+        yield Check(name, value >= rule.min, f"it is {value}, and must be at least {rule.min}")
+    if rule.max is not None:
+        yield Check(name, value <= rule.max, f"it is {value}, and must be at most {rule.max}")
+    if rule.no_worse and holder:
+        present = holder.metrics.get(rule.name)
+        if present is None:
+            yield Check(name, False, f"{holder.name} lacks it, so the two cannot be compared")
+            return
+        sign = 1 if rule.no_worse == "higher_is_better" else -1
+        # In decimal, so that 0.91 is within 0.01 of 0.92.
+        loss = sign * (Decimal(repr(present)) - Decimal(repr(value)))
+        detail = f"it is {value}, and must be no worse than {present} in {holder.name}"
+        yield Check(name, loss <= Decimal(repr(rule.tolerance)), detail)

@@ -1,0 +1,71 @@
+"""Copies of the catalog and of the store, which are also the way to move either."""
+
+import gzip
+import json
+import zlib
+from itertools import islice
+from pathlib import Path
+
+from pydantic_core import to_json
+
+from modelyard.blobs import Entry, open_store
+from modelyard.blobs.local import disk_errors, open_privately
+from modelyard.catalog import dump
+from modelyard.catalog.migrate import migrate, restoring
+from modelyard.errors import Conflict, DamagedData, InvalidRequest
+from modelyard.services import chunking, stored_format
+from modelyard.services.context import Context
+
+
+def back_up(ctx: Context, path: Path) -> None:
+    """The catalog at one moment, while servers run. It has webhook secrets, so it is private."""
+    partial = path.with_name(f"{path.name}.part")
+    with (
+        disk_errors("the backup"),
+        open_privately(partial) as file,
+        ctx.db.snapshot() as snapshot,
+        gzip.open(file, "wb", compresslevel=3) as lines,
+    ):
+        lines.write(to_json({"schema": dump.schema(snapshot)}) + b"\n")
+        lines.writelines(to_json(batch) + b"\n" for batch in dump.batches(snapshot))
+    partial.replace(path)
+
+
+def restore(ctx: Context, path: Path) -> None:
+    """Into a database that no server has used yet, of either kind."""
+    try:
+        with gzip.open(path) as lines:
+            with restoring(ctx.db, json.loads(lines.readline())["schema"]) as tx:
+                dump.load(tx, map(json.loads, lines))
+    except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
+        raise InvalidRequest(f"{path} is not a readable backup: {error}") from None
+    migrate(ctx.db)
+
+
+def copy_store(ctx: Context, url: str) -> int:
+    """Copy what another store lacks, verifying each chunk. Gives the number of objects copied."""
+    target, key = open_store(url, ctx.settings.backend_timeout), stored_format.MARKER_KEY
+    marker = ctx.store.get(key)
+    if marker is None:
+        raise Conflict("the store is empty, so there is nothing to copy; check its URL")
+    if not target.create(key, marker) and target.get(key) != marker:
+        raise Conflict("the target holds another registry's store")
+
+    def copy(entry: Entry) -> bool:
+        if target.size(entry.key) == entry.size or (data := ctx.store.get(entry.key)) is None:
+            return False
+        chunk = stored_format.parse_chunk_key(entry.key)
+        if chunk and not chunking.is_intact(chunk[1], data):
+            damaged.append(entry.key)
+            return False
+        target.put(entry.key, [data])
+        return True
+
+    # Listed first and copied last, so that no manifest arrives without its chunks.
+    records, damaged, copied = list(ctx.store.list(stored_format.VERSIONS)), list[str](), 0
+    for entries in (ctx.store.list(stored_format.CHUNKS), iter(records)):
+        while batch := list(islice(entries, 1000)):
+            copied += sum(ctx.writers.ahead(copy, batch, 8))
+    if damaged:
+        raise DamagedData(f"{len(damaged)} damaged chunks were left out; see `admin check --deep`")
+    return copied

@@ -1,0 +1,84 @@
+"""Enters a version in the catalog, for a push and for a rebuild alike."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from datetime import datetime
+
+from pydantic_core import to_json
+
+from modelyard.catalog import chunks, contents, lineage, reservations, search
+from modelyard.catalog.chunks import Chunk
+from modelyard.catalog.database import Connection
+from modelyard.domain.chunks import Extent
+from modelyard.domain.description import Description
+from modelyard.domain.names import ModelName
+from modelyard.domain.options import PushOptions
+from modelyard.domain.versions import Verdict, Version
+
+
+@dataclass(frozen=True)
+class Draft:
+    version: Version
+    options: PushOptions
+    description: Description
+
+    @classmethod
+    def of(
+        cls,
+        model: ModelName,
+        verdict: Verdict,
+        description: Description,
+        options: PushOptions,
+        author: str,
+        public_id: str,
+        created_at: datetime,
+    ) -> "Draft":
+        said = ("label", "description", "tags", "metrics", "source", "derivation")
+        version = Version(
+            **{field.name: getattr(verdict, field.name) for field in fields(verdict)},
+            **{name: getattr(options, name) for name in said},
+            id=public_id,
+            model=str(model),
+            number=0,
+            aliases=[],
+            created_at=created_at,
+            created_by=author,
+        )
+        return cls(version, options, description)
+
+    def numbered(self, number: int, time: datetime) -> "Draft":
+        return replace(self, version=replace(self.version, number=number, created_at=time))
+
+    @property
+    def digest(self) -> str:
+        """Equal for a push and its retry."""
+        files = [(file.path, file.sha256) for file in self.version.files]
+        return hashlib.sha256(to_json([files, self.options])).hexdigest()
+
+
+def enter(
+    tx: Connection,
+    draft: Draft,
+    state: str,
+    owners: tuple[int, int],
+    extents: Mapping[str, list[Extent]],
+    used: Iterable[Chunk],
+    parent_ids: Iterable[int] = (),
+) -> int:
+    """`owners` are the ids of the namespace and the model."""
+    version, (namespace_id, model_id) = draft.version, owners
+    version_id = reservations.insert(
+        tx,
+        version,
+        draft.options.input_shapes,
+        state,
+        namespace_id=namespace_id,
+        model_id=model_id,
+        push_digest=draft.digest,
+    )
+    contents.insert(tx, version_id, version.files, extents, draft.description)
+    search.index(tx, version_id, version, draft.description)
+    chunks.link(tx, version_id, used)
+    lineage.add(tx, version_id, parent_ids)
+    return version_id

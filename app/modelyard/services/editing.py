@@ -1,0 +1,69 @@
+"""Changes to what is said about a version or a model. The files never change."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from modelyard.catalog import events, models, search, versions
+from modelyard.domain import options
+from modelyard.domain.access import Actor, Role
+from modelyard.domain.names import ModelName, Ref
+from modelyard.domain.versions import Model, Version
+from modelyard.errors import InvalidRequest
+from modelyard.services import browsing, permissions
+from modelyard.services.context import Context
+
+T = TypeVar("T")
+
+
+def edit_version(
+    ctx: Context,
+    actor: Actor,
+    name: ModelName,
+    ref: Ref,
+    description: str | None,
+    tags: Mapping[str, str | None],
+    metrics: Mapping[str, float | None],
+) -> Version:
+    """Tags and metrics are merged with those there are; None removes one."""
+    with ctx.db.write() as tx:
+        located = browsing.lock(tx, actor, Role.WRITER, name, ref)
+        (old,) = versions.load(tx, [located.id])
+        new = replace(
+            old,
+            description=old.description
+            if description is None
+            else options.parse_description(description),
+            tags=_merge("tag", old.tags, tags, options.parse_tag_value),
+            metrics=_merge("metric", old.metrics, metrics, options.parse_metric),
+        )
+        changes = {
+            field: {"before": getattr(old, field), "after": getattr(new, field)}
+            for field in ("description", "tags", "metrics")
+            if getattr(old, field) != getattr(new, field)
+        }
+        if changes:
+            versions.update_metadata(tx, located.id, new)
+            search.reindex(tx, located.id, old, new)
+            events.record(tx, "version.edited", actor.name, name, located.number, **changes)
+    return new
+
+
+def _merge(
+    kind: str, old: dict[str, T], changes: Mapping[str, T | None], parse: Any
+) -> dict[str, T]:
+    merged = old | {options.parse_key(kind, key): value for key, value in changes.items()}
+    kept = {key: parse(key, value) for key, value in sorted(merged.items()) if value is not None}
+    if len(kept) > options.MAX_PAIRS:
+        raise InvalidRequest(f"a version can have at most {options.MAX_PAIRS} {kind}s")
+    return kept
+
+
+def edit_model(ctx: Context, actor: Actor, name: ModelName, description: str) -> Model:
+    with ctx.db.write() as tx:
+        permissions.require(tx, actor, Role.WRITER, name.namespace)
+        text, model_id = options.parse_description(description), models.lock(tx, name)
+        models.describe(tx, model_id, name, text)
+        models.touch(tx, model_id)
+        events.record(tx, "model.edited", actor.name, name, description=text)
+        return models.get(tx, name)

@@ -1,0 +1,29 @@
+"""The check that every service makes before it touches a namespace."""
+
+from modelyard.catalog import namespaces
+from modelyard.catalog.database import Connection
+from modelyard.domain.access import Actor, Role
+from modelyard.errors import Forbidden, NotFound
+
+
+def require(db: Connection, actor: Actor, role: Role, namespace: str) -> None:
+    """To a caller who may not read it, a namespace looks just like one that does not exist."""
+    if actor.has(role, namespace):
+        return
+    if not actor.has(Role.READER, namespace):
+        found = namespaces.find(db, namespace)
+        if not (found and found[1].open and actor.reaches(namespace)):
+            raise _missing(namespace)
+    if role != Role.READER:
+        raise Forbidden(f"this takes the role {role} in {namespace}")
+
+
+def namespace_id(db: Connection, actor: Actor, role: Role, namespace: str) -> int:
+    require(db, actor, role, namespace)
+    if (found := namespaces.find(db, namespace)) is None:
+        raise _missing(namespace)
+    return found[0]
+
+
+def _missing(namespace: str) -> NotFound:
+    return NotFound(f"there is no namespace {namespace} that you can see", missing="namespace")

@@ -1,0 +1,69 @@
+import time
+
+import jwt
+import pytest
+
+from modelyard.services import oidc
+from tests.support.corpus import model_bytes
+from tests.support.peers import Issuer
+from tests.support.registry import problem
+
+
+@pytest.fixture
+def issuer():
+    with Issuer() as running:
+        yield running
+
+
+def exchange(registry, token, namespace="team"):
+    return registry.with_token(None).post(
+        "/auth/oidc", json={"namespace": namespace, "token": token}
+    )
+
+
+def test_a_token_is_exchanged_once_and_only_for_its_namespace(registry, issuer):
+    token = issuer.trusted_by(registry).token()
+    ci = registry.with_token(exchange(registry, token).json()["token"])
+    assert "used before" in problem(exchange(registry, token), 401)
+    assert ci.publish(model_bytes("mlp"))["created_by"] == "ci:team/main"
+    problem(ci.push(model_bytes("mlp"), "/models/other/net"), 404)
+    problem(ci.get("/namespaces/team/members"), 403)
+    registry.call("DELETE", "/namespaces/team/trust-rules/main")
+    problem(ci.get("/models"), 401)
+
+
+@pytest.mark.parametrize(
+    ("claims", "status"),
+    [
+        ({"repository": "acme/other"}, 403),
+        ({"ref": "refs/pull/1/merge"}, 403),
+        ({"repository": None}, 403),
+        ({"aud": "another-service"}, 403),
+        ({"exp": int(time.time()) - 3600}, 401),
+        ({"iss": "http://127.0.0.1:1"}, 401),
+    ],
+)
+def test_claims_must_match(local, issuer, claims, status):
+    problem(exchange(local, issuer.trusted_by(local).token(**claims)), status)
+
+
+def test_the_signature_must_be_the_issuers(local, issuer, monkeypatch):
+    claims = jwt.decode(issuer.trusted_by(local).token(), options={"verify_signature": False})
+    header = {"kid": issuer.key_id}
+    for key, algorithm in ((Issuer().key, "ES256"), (None, "none"), ("x" * 32, "HS256")):
+        problem(exchange(local, jwt.encode(claims, key, algorithm, header)), 401)
+    problem(exchange(local, "not a token"), 401)
+
+    monkeypatch.setattr(oidc, "_REFRESH_SECONDS", 0)
+    issuer.rotate()
+    assert exchange(local, issuer.token()).status_code == 201
+
+
+@pytest.mark.parametrize(
+    "claims", [{}, {"ref": "refs/heads/main"}, {"repository": "*/net"}, {"sub": "repo:*"}]
+)
+def test_a_rule_that_trusts_everyone_is_refused(local, issuer, claims):
+    issuer.trusted_by(local)
+    problem(
+        local.put("/namespaces/team/trust-rules/wide", json={"issuer": "ci", "claims": claims}), 400
+    )

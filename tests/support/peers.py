@@ -1,0 +1,78 @@
+"""An OIDC issuer and a webhook receiver on loopback."""
+
+import json
+import secrets
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import jwt
+from cryptography.hazmat.primitives.asymmetric import ec
+
+
+class Peer:
+    """`answer(path, headers, body)` gives a status, headers and something to send as JSON."""
+
+    def __enter__(self):
+        peer = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def handle_any(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                status, headers, value = peer.answer(self.path, self.headers, body)
+                data = json.dumps(value).encode()
+                self.send_response(status)
+                for name, text in {"Content-Length": len(data), **headers}.items():
+                    self.send_header(name, str(text))
+                self.end_headers()
+                self.wfile.write(data)
+
+            do_GET = do_POST = handle_any
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
+
+
+class Receiver(Peer):
+    def __init__(self):
+        self.requests, self.status, self.headers = [], 200, {}
+
+    def answer(self, path, headers, body):
+        self.requests.append((dict(headers), body))
+        return self.status, self.headers, None
+
+
+class Issuer(Peer):
+    def __init__(self):
+        self.rotate()
+
+    def rotate(self):
+        self.key, self.key_id = ec.generate_private_key(ec.SECP256R1()), secrets.token_hex(4)
+
+    def token(self, **claims):
+        usual = {"iss": self.url, "aud": "modelyard", "sub": "job", "exp": int(time.time()) + 300}
+        usual |= {"jti": secrets.token_hex(8), "repository": "acme/net", "ref": "refs/heads/main"}
+        return jwt.encode(usual | claims, self.key, "ES256", {"kid": self.key_id})
+
+    def answer(self, path, headers, body):
+        if path == "/keys":
+            key = jwt.algorithms.ECAlgorithm.to_jwk(self.key.public_key(), as_dict=True)
+            return 200, {}, {"keys": [key | {"kid": self.key_id}]}
+        return 200, {}, {"issuer": self.url, "jwks_uri": f"{self.url}/keys"}
+
+    def trusted_by(self, api, **rule):
+        api.call("PUT", "/issuers/ci", url=self.url)
+        claims = {"repository": "acme/net", "ref": "refs/heads/*"}
+        api.call(
+            "PUT", "/namespaces/team/trust-rules/main", **{"issuer": "ci", "claims": claims} | rule
+        )
+        return self
