@@ -20,13 +20,15 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture(autouse=True)
-def _own_environment(monkeypatch):
+def _own_environment(monkeypatch, tmp_path):
     for name in list(os.environ):
-        if name.startswith(("MODELYARD_", "AWS_")):
+        if name.startswith(("MODELYARD_", "AWS_", "GITHUB_", "GITLAB_", "ACTIONS_")):
             monkeypatch.delenv(name)
     for name, value in programs.AWS_SETTINGS.items():
         monkeypatch.setenv(name, value)
     monkeypatch.setenv("MODELYARD_WEBHOOK_NETWORKS", "127.0.0.1/32")
+    for kind in ("CONFIG", "STATE"):
+        monkeypatch.setenv(f"XDG_{kind}_HOME", str(tmp_path / "home"))
 
 
 def installed(make):

@@ -51,7 +51,8 @@ class Client:
                 self.counts["cut off"] += 1
                 time.sleep(0.05)
             except httpx.HTTPStatusError as error:
-                assert error.response.status_code == 503, error.response.text
+                if error.response.status_code != 503:
+                    raise AssertionError(error.response.text) from None
                 self.counts["503"] += 1
                 time.sleep(0.05)
 

@@ -40,7 +40,8 @@ def raw_request(url, head):
 
 
 def push_head(size):
-    return f"POST /api/v1{M}/versions HTTP/1.1\r\nAUTH\r\nContent-Length: {size}\r\nExpect: 100-continue\r\n\r\n"
+    headers = f"AUTH\r\nContent-Length: {size}\r\nExpect: 100-continue"
+    return f"POST /api/v1{M}/versions HTTP/1.1\r\n{headers}\r\n\r\n"
 
 
 def test_an_outage_is_a_503_that_names_the_part_and_passes_by_itself():

@@ -94,3 +94,10 @@ class InvalidSetup(ModelyardError):
     """The server cannot start with these settings or this data."""
 
     code = "invalid_setup"
+
+
+def from_problem(problem: dict[str, Any]) -> ModelyardError:
+    """The exception that an error's JSON stands for."""
+    facts = {k: v for k, v in problem.items() if k not in ("code", "detail", "title", "status")}
+    kinds = {kind.code: kind for kind in ModelyardError.__subclasses__()}
+    return kinds.get(problem["code"], ModelyardError)(problem["detail"], **facts)

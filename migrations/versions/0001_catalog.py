@@ -139,6 +139,20 @@ def upgrade() -> None:
     )
     op.create_index("ix_models_namespace_id", "models", ["namespace_id"])
     op.create_table(
+        "sessions",
+        sa.Column("id", Text, nullable=False),
+        sa.Column("user_id", Big, nullable=False),
+        sa.Column("model", Text, nullable=False),
+        sa.Column("request", sa.JSON, nullable=False),
+        sa.Column("busy_until", Time),
+        sa.Column("outcome", sa.JSON),
+        sa.ForeignKeyConstraint(["id"], ["uploads.id"], name="fk_sessions_id", ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(
+            ["user_id"], ["users.id"], name="fk_sessions_user_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("id", name="pk_sessions"),
+    )
+    op.create_table(
         "tokens",
         sa.Column("id", Big, nullable=False),
         sa.Column("user_id", Big, nullable=False),
@@ -253,6 +267,7 @@ def upgrade() -> None:
         sa.Column("inspected", sa.Boolean(), nullable=False),
         sa.Column("non_finite_count", Big),
         sa.Column("size", Big, nullable=False),
+        sa.Column("declared", sa.Boolean(), nullable=False),
         sa.Column("inputs", sa.JSON),
         sa.Column("outputs", sa.JSON),
         sa.Column("details", sa.JSON, nullable=False),

@@ -33,6 +33,7 @@ BODIES = {
 FOR_WRITERS = {
     *("push", "reweight", "quantize", "edit_model", "edit_version", "set_alias", "roll_back"),
     *("remove_alias", "approve", "withdraw_approval"),
+    *("begin_upload", "put_chunk", "commit_upload"),
 }
 MAINTAINERS_READ = {"list_members", "list_trust_rules", "list_webhooks", "list_deliveries"}
 FOR_ADMINS = {"list_users", "set_user", "remove_user", "set_issuer", "remove_issuer"}

@@ -212,7 +212,8 @@ def test_options_that_cannot_be_meant_are_refused(local):
 
 def test_file_names_as_clients_encode_them(local):
     assert local.publish({'a"b.bigdl': MLP})["files"][0]["path"] == 'a"b.bigdl'
-    head = b"--x\r\nContent-Disposition: form-data; filename=\"=?x?=\"; filename*=utf-8''%C4%8D%2522\r\n\r\n"
+    head = b"--x\r\nContent-Disposition: form-data; "
+    head += b"filename=\"=?x?=\"; filename*=utf-8''%C4%8D%2522\r\n\r\n"
     kind = {"Content-Type": "multipart/form-data; boundary=x"}
     assert local.publish(head + MLP + b"\r\n--x--", headers=kind)["files"][0]["path"] == "č%22"
 

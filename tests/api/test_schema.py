@@ -13,7 +13,10 @@ from modelyard.services import outbound
 from tests.support.corpus import model_bytes
 from tests.support.programs import TOKEN
 
-CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+CHECKS = (
+    "not_a_server_error,status_code_conformance,"
+    "content_type_conformance,response_schema_conformance"
+)
 
 
 @pytest.mark.parametrize("names", ["real", "generated"])

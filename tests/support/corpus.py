@@ -111,3 +111,15 @@ def arrays(files):
         data = memoryview(files[at.file])[at.start : at.end]
         found[tensor.name] = values.array(tensor.dtype, tensor.shape, at, data)
     return found
+
+
+def write(folder, files):
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+    return folder
+
+
+def contents(folder):
+    files = (path for path in Path(folder).rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}

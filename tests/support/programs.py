@@ -215,7 +215,8 @@ class Server(Program):
 
     def __init__(self, environment=(), workers=1, program=(sys.executable, "-m", "modelyard")):
         super().__init__()
-        self.environment = {"MODELYARD_ADMIN_TOKEN": TOKEN, **dict(environment)}
+        self.environment = {"MODELYARD_ADMIN_TOKEN": TOKEN, "XDG_STATE_HOME": str(self.folder)}
+        self.environment |= dict(environment)
         self.workers, self.program = workers, program
 
     def command(self):
@@ -254,7 +255,11 @@ class SeaweedFS(S3Server):
         return [self.program, "server", "-s3", *(f"-{k}={v}" for k, v in (ports | options).items())]
 
     def ready(self):
-        return answers(f"{self.url}/healthz")
+        """It answers some seconds before it has a volume to write to."""
+        if not answers(f"{self.url}/healthz"):
+            return False
+        bucket = self.new_store().split("/")[2]
+        return self.client().put_object(Bucket=bucket, Key="first", Body=bytes(1 << 20))
 
     def stop(self):
         self.kill()
@@ -274,7 +279,8 @@ class Nginx(Program):
         )
         (self.folder / "nginx.conf").write_text(
             "daemon off; pid pid; events {} "
-            f"http {{ access_log access.log; {buffers} server {{ listen 127.0.0.1:{self.port}; {site} }} }}"
+            f"http {{ access_log access.log; {buffers} "
+            f"server {{ listen 127.0.0.1:{self.port}; {site} }} }}"
         )
 
     def command(self):

@@ -12,6 +12,7 @@ from fastapi import FastAPI
 
 from modelyard import __version__
 from modelyard.api import guards, problems
+from modelyard.api.adapters import huggingface, mlflow
 from modelyard.api.observing import Observer
 from modelyard.api.routes import (
     catalog,
@@ -24,6 +25,7 @@ from modelyard.api.routes import (
     search,
     teams,
     tensors,
+    transfers,
     trash,
     trust,
 )
@@ -38,6 +40,7 @@ _ROUTES = (
     catalog,
     pulls,
     pushes,
+    transfers,
     search,
     tensors,
     derivations,
@@ -57,6 +60,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         ctx = app.state.context = Context(chosen)
         app.state.heavy = CapacityLimiter(HEAVY_THREADS)
+        app.state.waiting = CapacityLimiter(chosen.max_uploads)
         upkeep = operations.start_upkeep(ctx)
         gc.freeze()  # What is loaded by now stays; collections need not walk it.
         sys.setswitchinterval(0.0005)  # A read waits this long each time an inspection has the GIL.
@@ -84,7 +88,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.add_middleware(Observer)
     for routes in _ROUTES:
         app.include_router(routes.router, prefix=API_PREFIX)
-    app.include_router(health.router)
+    for other in (health, mlflow, huggingface):
+        app.include_router(other.router)
     return app
 
 

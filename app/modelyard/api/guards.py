@@ -13,9 +13,9 @@ from modelyard.errors import InvalidRequest
 MAX_BODY_BYTES = 1 << 20
 
 
-def allow_large_body(request: Request) -> None:
-    """For a route that streams its body, and has a limit of its own."""
-    request.scope["state"]["large_body"] = True
+def limit_body(request: Request, size: int) -> None:
+    """For a route that takes more than the usual, once it knows the caller."""
+    request.scope["state"]["body_limit"] = size
 
 
 class Guards:
@@ -46,10 +46,8 @@ class Guards:
                 detail = f"the body stalled for {self._timeout:g} seconds"
                 raise HTTPException(408, detail, {"Connection": "close"}) from None
             size, complete = size + len(message.get("body", b"")), not message.get("more_body")
-            if size > MAX_BODY_BYTES and "large_body" not in scope["state"]:
-                raise HTTPException(
-                    413, f"this route takes a body of at most {MAX_BODY_BYTES:,} bytes"
-                )
+            if size > (limit := scope["state"].get("body_limit", MAX_BODY_BYTES)):
+                raise HTTPException(413, f"this route takes a body of at most {limit:,} bytes")
             return message
 
         return await self._app(scope, guarded_receive, send)

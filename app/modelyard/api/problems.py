@@ -1,11 +1,11 @@
 """The one place where errors become HTTP answers: RFC 9457 problem details."""
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict
 from starlette.exceptions import HTTPException
@@ -14,6 +14,8 @@ from starlette.requests import ClientDisconnect
 from modelyard import errors
 
 log = logging.getLogger(__name__)
+
+Dialect = Callable[[errors.ModelyardError], tuple[Mapping[str, str], Mapping[str, Any]]]
 
 MEDIA_TYPE = "application/problem+json"
 
@@ -81,7 +83,20 @@ async def answer(request: Request, error: Exception) -> Response:
     status = STATUSES[type(known)]
     if status >= 500 and known is error:
         log.error("%s (%r)", known, known.__cause__)
-    return _problem(status, known.code, known.detail, _headers(known), known.facts)
+    dialect: Dialect | None = request.scope["state"].get("dialect")
+    headers, fields = dialect(known) if dialect else ({}, {})
+    return _problem(
+        status, known.code, known.detail, {**_headers(known), **headers}, {**known.facts, **fields}
+    )
+
+
+def speaking(dialect: Dialect) -> Any:
+    """A dependency for routes whose clients look for other headers and fields in an error."""
+
+    async def choose(request: Request) -> None:
+        request.scope["state"]["dialect"] = dialect
+
+    return Depends(choose)
 
 
 def translate(error: Exception) -> errors.ModelyardError:

@@ -2,11 +2,13 @@
 
 import asyncio
 import re
+import sys
 from collections.abc import Callable
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
 from fastapi import Request
+from pydantic import BaseModel
 from python_multipart.exceptions import FormParserError
 from python_multipart.multipart import MultipartParser, parse_options_header
 
@@ -35,8 +37,36 @@ OPENAPI: dict[str, Any] = {
 }
 
 
+OPENAPI_BYTES = {"requestBody": {"content": {"application/octet-stream": {"schema": _FILE}}}}
+
+
+def openapi_json(model: type[BaseModel]) -> dict[str, Any]:
+    """For a route that reads its JSON itself. The parts of the schema are written in place."""
+    schema = model.model_json_schema()
+    parts = schema.pop("$defs")
+
+    def inline(value: Any) -> Any:
+        if isinstance(value, dict) and "$ref" in value:
+            return inline(parts[value["$ref"].rpartition("/")[2]])
+        if isinstance(value, dict):
+            return {key: inline(item) for key, item in value.items()}
+        return list(map(inline, value)) if isinstance(value, list) else value
+
+    return {
+        "requestBody": {
+            "required": True,
+            "content": {"application/json": {"schema": inline(schema)}},
+        }
+    }
+
+
+async def read_whole(request: Request, limit: int) -> bytes:
+    guards.limit_body(request, limit)
+    return await request.body()
+
+
 async def receive(request: Request, spool: Spool, filename: str | None) -> None:
-    guards.allow_large_body(request)
+    guards.limit_body(request, sys.maxsize)  # The spool has its own.
     headers = request.headers
     spool.check_size(int(headers.get("content-length", 0)))
     if headers.get("content-encoding", "identity").lower() != "identity":

@@ -8,11 +8,23 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, upsert
-from modelyard.catalog.tables import chunks, leases, namespaces, now, uploads, version_chunks
+from modelyard.catalog.tables import (
+    chunks,
+    leases,
+    namespaces,
+    now,
+    uploads,
+    version_chunks,
+    versions,
+)
 
 _UPLOAD: sa.BindParameter[str] = sa.bindparam("upload")
 _RELEASE = uploads.delete().where(uploads.c.id == _UPLOAD)
-_MARK_STORED = chunks.update().where(chunks.c.id == sa.bindparam("chunk")).values(stored=True)
+_MARK_STORED = (
+    chunks.update()
+    .where(chunks.c.id == sa.bindparam("chunk"))
+    .values(stored=True, size=sa.bindparam("length"))
+)
 
 
 class Chunk(NamedTuple):
@@ -38,9 +50,11 @@ def lease(tx: Connection, upload: str, namespace_id: int, sizes: Mapping[str, in
     if not sizes:
         return []
     common = {"namespace_id": namespace_id, "generation": secrets.token_hex(6), "stored": False}
-    # The idle update locks a row that exists. All writers lock in the order of digests.
-    locking = upsert(tx, chunks).on_conflict_do_update(
-        index_elements=["namespace_id", "digest"], set_={"size": chunks.c.size}
+    # The update locks a row that exists. All writers lock in the order of digests.
+    insert = upsert(tx, chunks)
+    size = sa.case((chunks.c.stored, chunks.c.size), else_=insert.excluded.size)
+    locking = insert.on_conflict_do_update(
+        index_elements=["namespace_id", "digest"], set_={"size": size}
     )
     rows = tx.execute(
         locking.returning(*chunks.c[Chunk._fields]),
@@ -56,9 +70,11 @@ def release(tx: Connection, upload: str) -> bool:
     return tx.execute(_RELEASE, {"upload": upload}).rowcount > 0
 
 
-def mark_stored(tx: Connection, written: Iterable[Chunk]) -> None:
+def mark_stored(tx: Connection, written: Iterable[Chunk], sizes: Mapping[str, int]) -> None:
     if ordered := sorted(written, key=lambda chunk: chunk.digest):
-        tx.execute(_MARK_STORED, [{"chunk": chunk.id} for chunk in ordered])
+        tx.execute(
+            _MARK_STORED, [{"chunk": chunk.id, "length": sizes[chunk.digest]} for chunk in ordered]
+        )
 
 
 def mark_damaged(tx: Connection, namespace: str, name: str) -> None:
@@ -80,3 +96,13 @@ def adopt(tx: Connection, namespace_id: int, name: str, size: int) -> Chunk:
     tx.execute(upsert(tx, chunks).on_conflict_do_nothing(), row | {"size": size, "stored": True})
     found = sa.select(*chunks.c[Chunk._fields]).filter_by(namespace_id=namespace_id, digest=digest)
     return Chunk(*tx.execute(found).one())
+
+
+def of_version(db: Connection, version_id: int, digest: str | None = None) -> dict[str, int]:
+    """The size of each chunk by its name; of just one if its digest is given."""
+    query = sa.select(*chunks.c["digest", "generation", "size"]).join(version_chunks)
+    query = query.where(version_chunks.c.version_id == version_id)
+    if digest:
+        owner = sa.select(versions.c.namespace_id).filter_by(id=version_id).scalar_subquery()
+        query = query.where(chunks.c.namespace_id == owner, chunks.c.digest == digest)
+    return {f"{row.digest}.{row.generation}": row.size for row in db.execute(query)}

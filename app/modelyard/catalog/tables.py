@@ -168,6 +168,7 @@ versions = Table(
     _required("inspected", sa.Boolean),
     Column("non_finite_count", Big),
     _required("size", Big),
+    _required("declared", sa.Boolean),
     Column("inputs", Json),
     Column("outputs", Json),
     _required("details", Json),
@@ -366,6 +367,17 @@ uploads = Table(
     metadata,
     _required("id", Text, primary_key=True),
     _required("expires_at", Time),
+)
+
+sessions = Table(
+    "sessions",  # The uploads that a client drives.
+    metadata,
+    Column("id", Text, sa.ForeignKey(uploads.c.id, ondelete="CASCADE"), primary_key=True),
+    _reference("user_id", users, owner=True),
+    _required("model", Text),
+    _required("request", Json),
+    Column("busy_until", Time),
+    Column("outcome", Json),
 )
 
 leases = Table(

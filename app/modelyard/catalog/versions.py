@@ -132,6 +132,7 @@ def load(db: Connection, ids: Sequence[int]) -> list[Version]:
             non_finite_count=row.non_finite_count,
             inputs=row.inputs and [Port(**port) for port in row.inputs],
             outputs=row.outputs and [Port(**port) for port in row.outputs],
+            declared=row.declared,
             details=row.details,
             warnings=row.warnings,
             size=row.size,

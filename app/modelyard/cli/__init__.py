@@ -1,25 +1,66 @@
-"""The `modelyard` command."""
+"""The `modelyard` command. Commands import what they need when they run, so --help is quick."""
 
+import json
 import sys
+from typing import Annotated
 
 import typer
 
-from modelyard.cli import admin, server
-from modelyard.errors import ModelyardError
+from modelyard import __version__, errors
+from modelyard.cli import admin, aliases, browsing, server, teams, transfers
+from modelyard.cli.output import group, plain
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+EXIT_CODES: dict[int, tuple[type[errors.ModelyardError], ...]] = {
+    2: (errors.InvalidRequest,),
+    3: (errors.InvalidModel,),
+    4: (errors.GateFailed,),
+    5: (errors.Unavailable, errors.StorageFull, errors.CatalogMismatch, errors.TooManyRequests),
+    6: (errors.Unauthenticated, errors.Forbidden),
+    7: (errors.NotFound,),
+    8: (errors.Conflict,),
+}
+
+app = group("A model registry that reads what it stores.")
 app.command()(server.serve)
+for commands in (transfers.app, browsing.app, aliases.app, teams.app):
+    app.add_typer(commands)
 app.add_typer(admin.app, name="admin")
 
 
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(__version__)
+        raise typer.Exit
+
+
 @app.callback()
-def _about() -> None:
-    """A model registry that reads what it stores."""
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def main() -> None:
     try:
-        app()
-    except ModelyardError as error:
+        try:
+            app(prog_name="modelyard")
+        except OSError as failure:
+            place = f"{failure.filename}: " if failure.filename else ""
+            raise errors.ModelyardError(f"{place}{failure.strerror or failure}") from None
+    except errors.ModelyardError as error:
+        if "--json" in sys.argv:
+            print(json.dumps({"code": error.code, "detail": error.detail, **error.facts}, indent=2))
         cause = str(error.__cause__ or "").partition("\n")[0]
-        sys.exit(f"modelyard: {error}" + (f": {cause}" if cause else ""))
+        print(
+            plain(f"modelyard: {_in_our_words(error)}" + (f": {cause}" if cause else "")),
+            file=sys.stderr,
+        )
+        sys.exit(next((code for code, kinds in EXIT_CODES.items() if isinstance(error, kinds)), 1))
+
+
+def _in_our_words(error: errors.ModelyardError) -> str:
+    if "Authorization: Bearer" in error.detail:
+        return "there is no token: run `modelyard login URL`, or set MODELYARD_TOKEN"
+    return error.detail.replace("with format=opaque", "with --format opaque")

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from modelyard.cli.output import Json, emit, size
+from modelyard.cli.output import DryRun, Json, emit, group
 from modelyard.cli.server import DataDir, opened
 
 if TYPE_CHECKING:
     from modelyard.services.context import Context
 
-app = typer.Typer(no_args_is_help=True, help="Look after the catalog and the store.")
+app = group("Look after the catalog and the store, from the server's shell.")
 
 _PATIENCE_SECONDS = 600  # These jobs run long queries, and no client waits for them.
 
@@ -50,10 +50,11 @@ def token(data_dir: DataDir = None, as_json: Json = False) -> None:
 @app.command()
 def gc(
     data_dir: DataDir = None,
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would go.")] = False,
+    dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Apply retention rules, purge old trash, and delete the chunks that nothing needs."""
+    from modelyard.domain.display import size
     from modelyard.services import collecting
 
     with _migrated(data_dir) as ctx:

@@ -5,7 +5,7 @@ import shlex
 import socket
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -34,6 +34,7 @@ def serve(
 
     import uvicorn
 
+    from modelyard.client import credentials
     from modelyard.services import operations
 
     try:
@@ -45,12 +46,17 @@ def serve(
     with (
         opened(data_dir) as ctx,
         tempfile.TemporaryDirectory(prefix="modelyard-metrics-") as counters,
+        ExitStack() as stack,
     ):
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
         # Large tensors pass through temporary files, and /tmp is often kept in memory.
         tempfile.tempdir = os.environ["TMPDIR"] = str(ctx.settings.spool_dir.absolute())
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        url = f"http://{f'[{reachable}]' if ':' in host else reachable}:{port}"
         token_saved = operations.prepare(ctx)
-        _greet(ctx, f"http://{f'[{host}]' if ':' in host else host}:{port}", token_saved)
+        _greet(ctx, url, token_saved)
+        if token_saved:
+            stack.enter_context(credentials.announcing(url, port, ctx.settings.token_file))
         uvicorn.run(
             "modelyard.api.app:create_app",
             factory=True,

@@ -109,6 +109,8 @@ class Description:
     outputs: list[Port] | None = None
     details: dict[str, Any] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    declared: bool = False
+    """Whether the file itself names its inputs and outputs, and says which sizes are free."""
     ordered: bool = True
     """Whether the order of the layers is part of the model, or edges say all."""
 

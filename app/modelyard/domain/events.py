@@ -94,3 +94,8 @@ class Delivery:
     state: Literal["pending", "delivered", "failed"]
     due_at: datetime | None
     attempts: list[Attempt]
+
+    @property
+    def outcome(self) -> str | None:
+        """Of the last attempt."""
+        return next((each.error or str(each.status) for each in reversed(self.attempts)), None)

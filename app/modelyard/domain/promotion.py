@@ -1,5 +1,6 @@
 """Aliases, and the gates that a version must pass to get one."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -7,6 +8,8 @@ from decimal import Decimal
 from typing import Literal
 
 from modelyard.domain.diff import Snapshot, compatibility
+from modelyard.domain.options import parse_key, parse_metric
+from modelyard.errors import InvalidRequest
 
 
 @dataclass(frozen=True, slots=True)
@@ -135,3 +138,23 @@ def _metric(rule: MetricRule, candidate: Snapshot, holder: Snapshot | None) -> I
         loss = sign * (Decimal(repr(present)) - Decimal(repr(value)))
         detail = f"it is {value}, and must be no worse than {present} in {holder.name}"
         yield Check(name, loss <= Decimal(repr(rule.tolerance)), detail)
+
+
+def parse_metric_rule(text: str) -> MetricRule:
+    """`f1>=0.9`, `loss<=current`, `f1>=current-0.01`, or just a name that must be there."""
+    name, operator, bound = [*re.split(r"([<>]=)", text, maxsplit=1), "", ""][:3]
+    if re.search("[<>=]", name):
+        raise InvalidRequest(f"write the rule {text[:100]!r} with >= or <=")
+    name, bound = parse_key("metric", name), "".join(bound.lower().split())
+    if not operator:
+        return MetricRule(name)
+    at_least = operator == ">="
+    if not bound.startswith("current"):
+        value = parse_metric(name, bound)
+        return MetricRule(name, min=value) if at_least else MetricRule(name, max=value)
+    margin = parse_metric(name, bound.removeprefix("current") or "0")
+    if margin and (margin < 0) != at_least:
+        raise InvalidRequest(f"the margin in {text!r} must make the rule easier, not harder")
+    return MetricRule(
+        name, no_worse="higher_is_better" if at_least else "lower_is_better", tolerance=abs(margin)
+    )

@@ -24,6 +24,12 @@ class Retention:
 
 
 @dataclass(frozen=True, slots=True)
+class Expiring:
+    versions: list[str]
+    """What a retention rule would move to the trash now."""
+
+
+@dataclass(frozen=True, slots=True)
 class Usage:
     versions: int
     logical_bytes: int

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from modelyard.domain.derivation import Derivation
+from modelyard.domain.derivation import Derivation, QuantizationReport
 from modelyard.domain.description import Port
 from modelyard.domain.options import Source
 
@@ -35,11 +35,24 @@ class Verdict:
     """Equal for two saves of one model."""
     inputs: list[Port] | None
     outputs: list[Port] | None
+    declared: bool
+    """Whether the file itself names its inputs and outputs, and says which sizes are free."""
     details: dict[str, Any]
     """Facts that are particular to the format."""
     warnings: list[str]
     size: int
     files: list[FileInfo]
+
+    def listing(self, folder: str, *, recursive: bool = False) -> dict[str, FileInfo | None]:
+        """What is in a folder, by path. None stands for a folder."""
+        prefix, found = f"{folder.strip('/')}/".lstrip("/"), dict[str, FileInfo | None]()
+        for file in self.files:
+            parts = (
+                file.path.removeprefix(prefix).split("/") if file.path.startswith(prefix) else []
+            )
+            for depth in range(1, 1 + len(parts if recursive else parts[:1])):
+                found[prefix + "/".join(parts[:depth])] = file if depth == len(parts) else None
+        return found
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -56,6 +69,11 @@ class Version(Verdict):
     derivation: Derivation | None
     created_at: datetime
     created_by: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QuantizedVersion(Version):
+    report: QuantizationReport
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,5 +2,6 @@
 
 from modelyard.formats.base import File
 from modelyard.formats.inspection import Inspection, inspect
+from modelyard.formats.verdict import examine
 
-__all__ = ["File", "Inspection", "inspect"]
+__all__ = ["File", "Inspection", "examine", "inspect"]

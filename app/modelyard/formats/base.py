@@ -57,7 +57,9 @@ class File:
     checksum: bytes | None = None
     """The result of the format's `running_checksum`, if it ran while the file arrived."""
     verified: bool = False
-    """Whether the file comes from the store, so that its checksums need no second look."""
+    """Whether the checksums inside it are checked elsewhere."""
+    sha256: str | None = None
+    """If it was taken while the file arrived."""
 
     @classmethod
     def open(cls, location: str | os.PathLike[str], path: str | None = None) -> Self:
@@ -88,8 +90,6 @@ class Format(ABC):
     title: ClassVar[str]
     extensions: ClassVar[tuple[str, ...]]
     """A file named so must be valid. The first is for files that arrive without a name."""
-    declares_signature: ClassVar[bool] = False
-    """Whether the file itself names its inputs and outputs, and says which sizes are free."""
 
     @abstractmethod
     def recognises(self, file: File) -> bool:

@@ -1,4 +1,4 @@
-"""The verdict on a set of files: which of them are the model, and whether it is sound."""
+"""Finds which of a set of files are the model, and whether it is sound."""
 
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping

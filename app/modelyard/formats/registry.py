@@ -22,7 +22,3 @@ def default_name(file: File) -> str:
     """For a file that arrived without a name."""
     reader = recognise(file)
     return "model" + (reader.extensions[0] if reader else "")
-
-
-def declares_signature(format: str) -> bool:
-    return format in FORMATS and FORMATS[format].declares_signature

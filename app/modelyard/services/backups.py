@@ -34,9 +34,11 @@ def back_up(ctx: Context, path: Path) -> None:
 def restore(ctx: Context, path: Path) -> None:
     """Into a database that no server has used yet, of either kind."""
     try:
-        with gzip.open(path) as lines:
-            with restoring(ctx.db, json.loads(lines.readline())["schema"]) as tx:
-                dump.load(tx, map(json.loads, lines))
+        with (
+            gzip.open(path) as lines,
+            restoring(ctx.db, json.loads(next(lines, ""))["schema"]) as tx,
+        ):
+            dump.load(tx, map(json.loads, lines))
     except (OSError, EOFError, zlib.error, ValueError, KeyError, TypeError) as error:
         raise InvalidRequest(f"{path} is not a readable backup: {error}") from None
     migrate(ctx.db)

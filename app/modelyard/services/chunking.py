@@ -4,7 +4,6 @@ import logging
 from bisect import bisect_left, bisect_right
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate, compress
 
@@ -13,11 +12,12 @@ from blake3 import blake3
 from modelyard.blobs.local import disk_errors
 from modelyard.catalog import chunks as chunk_rows
 from modelyard.catalog.chunks import Chunk
-from modelyard.domain.chunks import Extent, Span, cut
+from modelyard.domain.chunks import Extent
+from modelyard.domain.transfers import Layout
 from modelyard.errors import DamagedData, ModelyardError
-from modelyard.formats import Inspection, values
+from modelyard.formats import values
+from modelyard.formats.cutting import Plan
 from modelyard.services.context import Context
-from modelyard.services.spool import Received
 from modelyard.services.stored_format import chunk_key
 
 log = logging.getLogger(__name__)
@@ -26,47 +26,13 @@ WRITES_AHEAD = 8
 READS_AHEAD = 4
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
-    parts: dict[str, list[memoryview]]
-    """The bytes of each distinct chunk, by digest."""
-    layouts: dict[str, list[Extent]]
-    """Each file's extents, with digests where chunk names will be."""
-
-    def sizes(self) -> dict[str, int]:
-        return {digest: sum(map(len, parts)) for digest, parts in self.parts.items()}
-
-    def extents(self, leased: Iterable[Chunk]) -> dict[str, list[Extent]]:
-        names = {chunk.digest: chunk.name for chunk in leased}
-        return {
-            path: [Extent(names[digest], offset, length) for digest, offset, length in layout]
-            for path, layout in self.layouts.items()
-        }
-
-
-def plan(ctx: Context, received: Received, inspection: Inspection) -> Plan:
-    data = {file.path: file.data for file in received.files}
-    pieces = cut({path: len(view) for path, view in data.items()}, inspection.tensor_spans)
-
-    def views(spans: list[Span]) -> list[memoryview]:
-        return [data[path][start:end] for path, start, end in spans]
-
-    def digest(spans: list[Span]) -> str:
-        if len(spans) == 1 and spans[0] in inspection.hashed:
-            return inspection.hashed[spans[0]]
-        hasher = blake3()
-        for view in views(spans):
-            hasher.update(view)
-        return hasher.hexdigest()
-
-    digests = list(ctx.hashers.ahead(digest, pieces.chunks, 4))
-    return Plan(
-        {name: views(spans) for name, spans in zip(digests, pieces.chunks, strict=True)},
-        {
-            path: [Extent(digests[index], offset, length) for index, offset, length in layout]
-            for path, layout in pieces.layouts.items()
-        },
-    )
+def named(layout: Layout, leased: Iterable[Chunk]) -> dict[str, list[Extent]]:
+    """Each file's extents, with the chunks' names in place of their digests."""
+    names = {chunk.digest: chunk.name for chunk in leased}
+    return {
+        path: [Extent(names[digest], offset, length) for digest, offset, length in runs]
+        for path, runs in layout.files.items()
+    }
 
 
 def write(ctx: Context, namespace: str, leased: Sequence[Chunk], plan: Plan) -> list[Chunk]:
@@ -102,12 +68,12 @@ def fetch(ctx: Context, namespace: str, name: str) -> bytes:
     raise DamagedData(f"a stored chunk is {state}; pushing the same files again repairs it")
 
 
-def read(
-    ctx: Context, namespace: str, extents: Sequence[Extent]
-) -> Generator[memoryview, None, None]:
-    """The bytes of each extent in turn. No byte comes from a chunk that was not verified."""
+def schedule(extents: Sequence[Extent]) -> tuple[list[str], list[str | None]]:
+    """The chunks to load in turn, and which one to keep after each extent.
+
+    A shared chunk is kept until its last use. Cutting leaves one of those open at a time.
+    """
     last_use = {extent.chunk: index for index, extent in enumerate(extents)}
-    # A shared chunk is kept until its last use. Cutting leaves one of those open at a time.
     keeps: list[str | None] = []
     loads = []
     kept = None
@@ -119,7 +85,14 @@ def read(
         elif name == kept and last_use[name] == index:
             kept = None
         keeps.append(kept)
+    return loads, keeps
 
+
+def read(
+    ctx: Context, namespace: str, extents: Sequence[Extent]
+) -> Generator[memoryview, None, None]:
+    """The bytes of each extent in turn. No byte comes from a chunk that was not verified."""
+    loads, keeps = schedule(extents)
     with closing(ctx.readers.ahead(partial(fetch, ctx, namespace), loads, READS_AHEAD)) as loaded:
         held: dict[str, bytes] = {}
         for (name, offset, length), kept in zip(extents, keeps, strict=True):
@@ -135,7 +108,7 @@ def load(ctx: Context, namespace: str, extents: Sequence[Extent]) -> memoryview:
         return values.gather(read(ctx, namespace, extents), sum(each.length for each in extents))
 
 
-class Layout:
+class FileMap:
     """A file's extents, searchable by position."""
 
     def __init__(self, extents: list[Extent]) -> None:

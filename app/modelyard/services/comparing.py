@@ -7,7 +7,6 @@ from modelyard.domain.access import Actor
 from modelyard.domain.diff import Diff, Snapshot, compare
 from modelyard.domain.names import ModelName, Ref
 from modelyard.formats import statistics
-from modelyard.formats.registry import declares_signature
 from modelyard.services import browsing
 from modelyard.services.context import Context
 from modelyard.services.tensors import Reader
@@ -38,7 +37,6 @@ def _snapshot(db: Connection, located: Located) -> Snapshot:
     return Snapshot(
         str(located),
         version,
-        declares_signature(version.format),
         contents.all_layers(db, located.id),
         [each.info for each in contents.all_tensors(db, located.id)],
         version.metrics,

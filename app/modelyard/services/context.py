@@ -11,7 +11,7 @@ from typing import TypeVar
 from modelyard.blobs import open_store
 from modelyard.blobs.local import disk_errors
 from modelyard.catalog.database import Database
-from modelyard.errors import ModelyardError
+from modelyard.errors import ModelyardError, TooManyRequests
 from modelyard.services.throttle import LoginThrottle
 from modelyard.settings import Settings
 
@@ -66,15 +66,25 @@ class Context:
         self.store = open_store(settings.storage, settings.backend_timeout)
         self.store_verified = False
         self.logins = LoginThrottle(settings.max_failed_logins)
-        self.uploads = threading.Semaphore(settings.max_uploads)
+        self._uploads = threading.Semaphore(settings.max_uploads)
         self.stopping = threading.Event()
         # Apart, so that large pushes cannot hold up pulls.
         self.hashers = Pool(8, "hash")
         self.writers = Pool(12, "write")
         self.readers = Pool(8, "read")
         self.senders = Pool(8, "send")
+        self.committers = Pool(settings.max_uploads, "commit")
         self._chores = Pool(1, "chore")
         self._waiting: set[Hashable] = set()
+
+    @contextmanager
+    def upload_slot(self) -> Iterator[None]:
+        if not self._uploads.acquire(blocking=False):
+            raise TooManyRequests("the server is taking all the uploads it can; try again")
+        try:
+            yield
+        finally:
+            self._uploads.release()
 
     def later(self, key: Hashable, chore: Callable[[], object]) -> None:
         """Do something off the request's path, unless the same is waiting already."""
@@ -84,7 +94,14 @@ class Context:
 
     def close(self) -> None:
         self.stopping.set()
-        for pool in (self.hashers, self.writers, self.readers, self.senders, self._chores):
+        for pool in (
+            self.committers,
+            self.hashers,
+            self.writers,
+            self.readers,
+            self.senders,
+            self._chores,
+        ):
             pool.shutdown()
         self.db.close()
 

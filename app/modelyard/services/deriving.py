@@ -54,7 +54,7 @@ def reweight(ctx: Context, push: Push, ref: Ref, body: Spool) -> Published:
     """A new version with the tensors of a safetensors file in place of those of the same name."""
     source = _find(ctx, push.actor, push.model, ref)
     arrays: dict[str, Array] = {}
-    for file in body.finish().files:
+    for file in body.finish():
         with blaming(file.path):
             found = layout.read_arrays(file)
             if repeated := next((each for each in found if each in arrays), None):

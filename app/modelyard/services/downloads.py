@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 
-from modelyard.catalog import contents
+from modelyard.catalog import chunks, contents
 from modelyard.catalog.contents import StoredFile
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor
@@ -13,6 +13,7 @@ from modelyard.domain.chunks import Extent
 from modelyard.domain.description import OPAQUE
 from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.paths import parse_path
+from modelyard.domain.transfers import Layout
 from modelyard.errors import NotFound, SeveralFiles
 from modelyard.formats.base import Data, Stream
 from modelyard.services import browsing, chunking
@@ -59,7 +60,9 @@ def file(ctx: Context, actor: Actor, name: ModelName, ref: Ref, path: str) -> Do
         version = browsing.locate(db, actor, name, ref)
         found = contents.find_file(db, version.id, parse_path(path))
     if found is None:
-        raise NotFound(f"{version} has no file {path!r}", missing="file")
+        raise NotFound(
+            f"{version} has no file {path!r}", missing="file", version_id=version.public_id
+        )
     return _whole(version, found)
 
 
@@ -79,6 +82,27 @@ def archive(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Download:
     segments.append(bytes(2 * tarfile.BLOCKSIZE))
     filename = f"{version.model.name}-{version.number}.tar"
     return Download(version, filename, f"{version.public_id}-tar", segments, "application/x-tar")
+
+
+def layout(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Layout:
+    with ctx.db.read() as db:
+        version = browsing.locate(db, actor, name, ref)
+        sizes, found = chunks.of_version(db, version.id), contents.all_files(db, version.id)
+    digests = {each: each.partition(".")[0] for each in sizes}
+    files = {info.path: [e._replace(chunk=digests[e.chunk]) for e in runs] for info, runs in found}
+    return Layout({digests[each]: size for each, size in sizes.items()}, files)
+
+
+def chunk(ctx: Context, actor: Actor, name: ModelName, ref: Ref, digest: str) -> Download:
+    """Only through a version that has it: a digest alone opens nothing."""
+    with ctx.db.read() as db:
+        version = browsing.locate(db, actor, name, ref)
+        found = chunks.of_version(db, version.id, digest)
+    if not found:
+        raise NotFound(f"{version} has no such chunk", missing="chunk")
+    return Download(
+        version, digest, digest, [Extent(each, 0, size) for each, size in found.items()]
+    )
 
 
 def _whole(version: Located, file: StoredFile) -> Download:

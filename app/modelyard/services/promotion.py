@@ -14,7 +14,6 @@ from modelyard.domain.paging import Page, Window
 from modelyard.domain.promotion import Check, Move, Promotion, evaluate
 from modelyard.domain.versions import Version
 from modelyard.errors import Conflict, Forbidden, GateFailed, InvalidRequest, NotFound
-from modelyard.formats.registry import declares_signature
 from modelyard.services import permissions
 from modelyard.services.context import Context
 
@@ -158,9 +157,7 @@ def _holder(db: Connection, model_id: int, alias: str) -> Snapshot | None:
 
 def _snapshot(version: Version) -> Snapshot:
     name = f"{version.model}@{version.number}" if version.number else "this push"
-    return Snapshot(
-        name, version, declares_signature(version.format), [], [], version.metrics, version.tags
-    )
+    return Snapshot(name, version, [], [], version.metrics, version.tags)
 
 
 def _expect(name: ModelName, request: Request, last: aliases.Step | None) -> int | None:

@@ -1,6 +1,7 @@
 """A push. The order: chunks durable, number reserved, manifest written, version visible."""
 
 import secrets
+from collections.abc import Container
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -16,6 +17,8 @@ from modelyard.domain.names import ModelName, parse_version
 from modelyard.domain.options import PushOptions
 from modelyard.domain.versions import Version
 from modelyard.errors import Conflict, ModelyardError, QuotaExceeded, Unavailable
+from modelyard.formats import File, cutting, examine
+from modelyard.formats.cutting import Plan
 from modelyard.formats.inspection import check_choice
 from modelyard.services import (
     binding,
@@ -27,11 +30,9 @@ from modelyard.services import (
     settling,
     stored_format,
     teams,
-    validation,
 )
 from modelyard.services.cataloguing import Draft
 from modelyard.services.context import Context
-from modelyard.services.spool import Received
 
 
 class Published(NamedTuple):
@@ -49,6 +50,11 @@ class Push:
     key: str | None = None
 
 
+def require_writer(ctx: Context, actor: Actor, model: ModelName) -> None:
+    with ctx.db.read() as db:
+        permissions.require(db, actor, Role.WRITER, model.namespace)
+
+
 def admit(ctx: Context, push: Push) -> None:
     """Refuse what can be refused before the body is read."""
     check_choice(push.options.format, push.options.primary, push.options.input_shapes)
@@ -61,13 +67,16 @@ def admit(ctx: Context, push: Push) -> None:
     binding.verify_store(ctx)
 
 
-def publish(ctx: Context, push: Push, received: Received) -> Published:
-    verdict, inspection = validation.examine(received, push.options)
+def publish(
+    ctx: Context, push: Push, files: list[File], verified: Container[str] = ()
+) -> Published:
+    """`verified` names chunks that were read back just now."""
+    verdict, inspection = examine(files, push.options)
     identity = push.actor.name, secrets.token_hex(20), now()
     draft = Draft.of(push.model, verdict, inspection.description, push.options, *identity)
     binding.verify_store(ctx)
     version_id, reservation, created = _store(
-        ctx, push, draft, chunking.plan(ctx, received, inspection)
+        ctx, push, draft, cutting.plan(files, inspection), verified
     )
     if reservation:
         settling.complete(ctx, reservation)
@@ -76,7 +85,7 @@ def publish(ctx: Context, push: Push, received: Received) -> Published:
 
 
 def _store(
-    ctx: Context, push: Push, draft: Draft, plan: chunking.Plan
+    ctx: Context, push: Push, draft: Draft, plan: Plan, verified: Container[str]
 ) -> tuple[int, Reservation | None, bool]:
     """Write the chunks and reserve a number. A retry writes too, which repairs damaged chunks."""
     with ctx.db.write() as tx:
@@ -87,16 +96,17 @@ def _store(
         )
         _find_retried(tx, models.find_id(tx, push.model), push, draft)  # Refuses before storing.
         upload = chunks.begin_upload(tx, ctx.settings.upload_time)
-        leased = lease(tx, upload, namespace_id, namespace, plan.sizes())
+        leased = lease(tx, upload, namespace_id, namespace, plan.layout.chunks)
     try:
-        written = chunking.write(ctx, namespace.name, leased, plan)
+        unsure = [chunk for chunk in leased if chunk.name not in verified]
+        written = chunking.write(ctx, namespace.name, unsure, plan)
         with ctx.db.write() as tx:
             binding.require_sound(tx)
             model_id = models.lock_or_create(tx, namespace_id, push.model)
             # Others see the leases until the commit, and from then on the references.
             if not chunks.release(tx, upload):
                 raise Unavailable("the push took so long that its chunks expired; try again")
-            chunks.mark_stored(tx, written)
+            chunks.mark_stored(tx, written, plan.layout.chunks)
             if retried := _find_retried(tx, model_id, push, draft):
                 version_id, reservation = retried, reservations.find(tx, retried)
             else:
@@ -185,11 +195,11 @@ def _reserve(
     owners: tuple[int, int],
     push: Push,
     draft: Draft,
-    plan: chunking.Plan,
+    plan: Plan,
     leased: list[Chunk],
 ) -> Reservation:
     draft = draft.numbered(models.take_number(tx, owners[1]), now())
-    parents, extents = _parents(tx, push), plan.extents(leased)
+    parents, extents = _parents(tx, push), chunking.named(plan.layout, leased)
     manifest = stored_format.manifest(draft.version, push.options, list(map(str, parents)), extents)
     version_id = cataloguing.enter(
         tx, draft, PENDING, owners, extents, leased, [p.id for p in parents]

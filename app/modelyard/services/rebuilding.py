@@ -31,10 +31,9 @@ from modelyard.domain.upkeep import Rebuilt
 from modelyard.domain.versions import FileInfo, Verdict
 from modelyard.errors import CatalogMismatch, DamagedData, InvalidModel
 from modelyard.services import binding as guard
-from modelyard.services import cataloguing, chunking, promotion, stored_format, validation
+from modelyard.services import cataloguing, chunking, promotion, stored_format
 from modelyard.services.cataloguing import Draft
 from modelyard.services.context import Context
-from modelyard.services.spool import Received
 from modelyard.services.stored_format import Manifest, Record
 
 
@@ -188,11 +187,12 @@ def _examine(
     try:
         data, files, position = chunking.load(ctx, record.model.namespace, extents), [], 0
         for path, size, sha256, _ in sorted(manifest.files):
-            files.append(formats.File(path, data[position : (position := position + size)]))
+            files.append(
+                formats.File(path, data[position : (position := position + size)], sha256=sha256)
+            )
             if hashlib.sha256(files[-1].data).hexdigest() != sha256:
                 raise DamagedData(f"{path} does not match its SHA-256")
-        received = Received(files, {file.path: file.sha256 for file in manifest.files})
-        verdict, inspection = validation.examine(received, manifest.options)
+        verdict, inspection = formats.examine(files, manifest.options)
     except (DamagedData, InvalidModel) as error:
         report.problems.append(
             f"{record.model}@{record.number} is entered as not inspected: {error}"
@@ -203,11 +203,7 @@ def _examine(
 
 def _uninspected(manifest: Manifest, cause: str) -> tuple[Verdict, Description]:
     files = [FileInfo(*file[:3], "uninspected") for file in manifest.files]
-    empty = Received(
-        [formats.File(file.path, memoryview(b"")) for file in files],
-        {f.path: f.sha256 for f in files},
-    )
-    verdict, inspection = validation.examine(empty, PushOptions(format=OPAQUE))
+    verdict, inspection = formats.examine([], PushOptions(format=OPAQUE))
     warnings = [f"not inspected when the catalog was rebuilt: {cause}"]
     return replace(
         verdict, files=files, size=sum(f.size for f in files), warnings=warnings

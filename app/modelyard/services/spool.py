@@ -11,7 +11,7 @@ from typing import IO, Any, Self
 
 from modelyard.blobs.local import disk_errors
 from modelyard.domain.paths import PathSet
-from modelyard.errors import DigestMismatch, InvalidRequest, TooLarge, TooManyRequests
+from modelyard.errors import DigestMismatch, InvalidRequest, TooLarge
 from modelyard.formats import File
 from modelyard.formats.base import Checksum, Data
 from modelyard.formats.registry import default_name, running_checksum
@@ -33,10 +33,14 @@ class _Entry:
     expected_sha256: bytes | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Received:
-    files: list[File]
-    sha256: dict[str, str]
+def check_size(ctx: Context, size: int) -> None:
+    if size > (limit := ctx.settings.max_upload_size):
+        raise TooLarge(f"the upload is larger than the limit of {limit.human_readable()}")
+
+
+def check_file_count(ctx: Context, count: int) -> None:
+    if count > (limit := ctx.settings.max_files):
+        raise TooLarge(f"a version can have at most {limit:,} files")
 
 
 class Spool:
@@ -48,6 +52,7 @@ class Spool:
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
+        self._slot = ctx.upload_slot()
         self._paths = PathSet()
         self._entries: list[_Entry] = []
         self._size = self._flushed = 0
@@ -57,14 +62,11 @@ class Spool:
         self.pending: list[Future[None]] = []
 
     def check_size(self, size: int) -> None:
-        limit = self._ctx.settings.max_upload_size
-        if size > limit:
-            raise TooLarge(f"the upload is larger than the limit of {limit.human_readable()}")
+        check_size(self._ctx, size)
 
     def begin(self, path: str | None, expected_sha256: bytes | None = None) -> None:
         """Start the next file. One without a path is named after its format."""
-        if len(self._entries) == self._ctx.settings.max_files:
-            raise TooLarge(f"a version can have at most {len(self._entries):,} files")
+        check_file_count(self._ctx, len(self._entries) + 1)
         path = None if path is None else self._paths.add(path)
         self._entries.append(_Entry(path, self._size, expected_sha256=expected_sha256))
 
@@ -98,19 +100,19 @@ class Spool:
             lanes.append(_checksum)
         self.pending = [self._ctx.hashers.submit(lane, batch) for lane in lanes]
 
-    def finish(self) -> Received:
+    def finish(self) -> list[File]:
         if not self._entries:
             raise InvalidRequest("the request has no file in it")
         data = self._contents()
-        files, digests = [], {}
+        files = []
         for entry in self._entries:
             content = data[entry.start : entry.start + entry.size]
             path = entry.path or default_name(File("model", content))
             if entry.expected_sha256 not in (None, entry.sha256.digest()):
                 raise DigestMismatch(f"{path} does not match its Content-Digest; send it again")
-            files.append(File(path, content, entry.checksum.digest() if entry.checksum else None))
-            digests[path] = entry.sha256.hexdigest()
-        return Received(files, digests)
+            checksum = entry.checksum.digest() if entry.checksum else None
+            files.append(File(path, content, checksum, sha256=entry.sha256.hexdigest()))
+        return files
 
     def _contents(self) -> memoryview:
         if not self.pending:
@@ -135,12 +137,11 @@ class Spool:
             self._file.flush()
 
     def __enter__(self) -> Self:
-        if not self._ctx.uploads.acquire(blocking=False):
-            raise TooManyRequests("the server is taking all the uploads it can; try again")
+        self._slot.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._ctx.uploads.release()
+        self._slot.__exit__(None, None, None)
         if self.pending:
             self._ctx.writers.submit(self._release)  # Freeing a large file takes a while.
 

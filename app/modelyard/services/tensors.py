@@ -29,7 +29,7 @@ class Reader:
 
     def __init__(self, ctx: Context, version: Located) -> None:
         self._ctx, self.version = ctx, version
-        self._layouts: dict[str, chunking.Layout] = {}
+        self._layouts: dict[str, chunking.FileMap] = {}
         # Small tensors share their chunks.
         self._fetch = lru_cache(4)(partial(chunking.fetch, ctx, version.model.namespace))
 
@@ -63,13 +63,13 @@ class Reader:
                 return np.frombuffer(values.gather(npy.dequantized(*parts), size), np.float32)
         return self.array(tensor)
 
-    def _layout(self, path: str) -> chunking.Layout:
+    def _layout(self, path: str) -> chunking.FileMap:
         if path not in self._layouts:
             with self._ctx.db.read() as db:
                 file = contents.find_file(db, self.version.id, path)
             if file is None:
                 raise NotFound(f"{self.version} is gone", missing="version")
-            self._layouts[path] = chunking.Layout(file.extents)
+            self._layouts[path] = chunking.FileMap(file.extents)
         return self._layouts[path]
 
 

@@ -1,4 +1,4 @@
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -14,18 +14,12 @@ from modelyard.api.routes.pushes import (
     run_heavy,
 )
 from modelyard.api.sending import download_route, send
-from modelyard.domain.derivation import QuantizationReport
-from modelyard.domain.versions import Version
+from modelyard.domain.versions import QuantizedVersion, Version
 from modelyard.services import deriving, publishing
 from modelyard.services.publishing import Push
 from modelyard.services.spool import Spool
 
 router = APIRouter(tags=["Derive"])
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class QuantizedVersion(Version):
-    report: QuantizationReport
 
 
 @download_route(router, VERSION + "/converted/{form}")

@@ -11,8 +11,9 @@ from modelyard.api.dependencies import MODEL, Caller, Ctx, Name, Strict
 from modelyard.domain.options import PushOptions, parse_options, parse_text
 from modelyard.domain.versions import Verdict, Version
 from modelyard.errors import InvalidRequest
+from modelyard.formats import examine
 from modelyard.formats.inspection import check_choice
-from modelyard.services import publishing, validation
+from modelyard.services import publishing
 from modelyard.services.publishing import Published, Push
 from modelyard.services.spool import Spool
 
@@ -113,4 +114,4 @@ async def validate(
     check_choice(options.format, options.primary, options.input_shapes)
     with Spool(ctx) as spool:
         await receiving.receive(request, spool, query.filename)
-        return await run_heavy(request, lambda: validation.examine(spool.finish(), options)[0])
+        return await run_heavy(request, lambda: examine(spool.finish(), options)[0])

@@ -1,7 +1,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter
-from pydantic import Field, StringConstraints
+from pydantic import ByteSize, Field, StringConstraints
 
 from modelyard.api.dependencies import (
     NAMESPACE,
@@ -48,7 +48,9 @@ class TokenIn(Strict):
 
 class NamespaceIn(Strict):
     open: bool = False
-    quota: int | None = Field(None, ge=0, lt=2**62)
+    quota: Annotated[ByteSize, Field(lt=2**62)] | None = Field(
+        None, description="Bytes, or such as `500GB`."
+    )
 
 
 class MemberIn(Strict):

@@ -1,5 +1,3 @@
-from dataclasses import dataclass
-
 from fastapi import APIRouter
 from pydantic import Field
 
@@ -19,7 +17,7 @@ from modelyard.api.dependencies import (
 )
 from modelyard.domain.names import MAX_NUMBER, ModelName
 from modelyard.domain.paging import Page
-from modelyard.domain.upkeep import Retention, Trashed, Usage
+from modelyard.domain.upkeep import Expiring, Retention, Trashed, Usage
 from modelyard.domain.versions import Model, Version
 from modelyard.services import deleting, retention, teams
 
@@ -29,12 +27,6 @@ router = APIRouter(tags=["Trash and retention"])
 class RetentionIn(Strict):
     keep_last: int | None = Field(None, ge=1, le=MAX_NUMBER)
     keep_days: int | None = Field(None, ge=1, le=36_500)
-
-
-@dataclass(frozen=True, slots=True)
-class Expiring:
-    versions: list[str]
-    """What the rule would move to the trash now."""
 
 
 @router.delete(VERSION, status_code=204)

@@ -13,8 +13,6 @@ class Snapshot:
 
     name: str
     verdict: Verdict
-    declares_signature: bool
-    """Whether callers go by the names of inputs and outputs, and open dimensions take any size."""
     layers: list[Layer] = field(default_factory=list)
     tensors: list[Tensor] = field(default_factory=list)
     metrics: dict[str, float] = field(default_factory=dict)

@@ -18,7 +18,7 @@ from modelyard.domain.diff.changes import (
 
 def compare(old: Snapshot, new: Snapshot) -> Diff:
     a, b = old.verdict, new.verdict
-    by_name = old.declares_signature and new.declares_signature
+    by_name = old.verdict.declared and new.verdict.declared
     layers: list[LayerChange] = []
     tensors: list[TensorChange] = []
     if a.inspected and b.inspected:

@@ -39,7 +39,7 @@ def _side(old: Snapshot, new: Snapshot, kind: str) -> Iterator[_Finding]:
             False, f"the {kind}s of {(old if before is None else new).name} are not known"
         )
         return
-    declared = old.declares_signature and new.declares_signature
+    declared = old.verdict.declared and new.verdict.declared
     names = [[port.name for port in ports] for ports in (before, after)]
     if not declared and names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
         yield _Finding(True, f"the order of the {kind}s changed to {', '.join(names[1])}")

@@ -70,7 +70,8 @@ def read_models(own: Sequence[File], others: Iterable[File] = ()) -> list[Model]
         if file.path not in used:
             raise InvalidModel(
                 f"{file.path}: this is a BigDL weights file, and the model definition that it "
-                "belongs to is missing; push the two together"
+                "belongs to is missing; push the two together",
+                half=file.path,
             )
     return models
 
@@ -116,7 +117,8 @@ def _find_weights(
     ]
     raise InvalidModel(
         "it was saved with a separate weights file, which is missing; push the two together"
-        + "".join(causes[:3])
+        + "".join(causes[:3]),
+        half=file.path,
     )
 
 

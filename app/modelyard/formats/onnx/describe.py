@@ -52,6 +52,7 @@ def describe(structure: Structure, input_shapes: InputShapes = ()) -> Descriptio
         outputs=outputs,
         details=details,
         warnings=warnings,
+        declared=True,
         ordered=False,
     )
 

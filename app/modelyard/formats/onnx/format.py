@@ -15,7 +15,6 @@ class Onnx(Format):
     name = "onnx"
     title = "ONNX"
     extensions = (".onnx",)
-    declares_signature = True
 
     def recognises(self, file: File) -> bool:
         """The fields of a ModelProto, with a version and then a graph."""

@@ -1,0 +1,1 @@
+"""Read-only routes for clients that were written for other registries."""

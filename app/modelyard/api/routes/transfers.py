@@ -1,0 +1,82 @@
+"""What the client uses to move only new chunks."""
+
+from typing import Annotated
+
+from anyio import to_thread
+from fastapi import APIRouter, Path, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+
+from modelyard.api import receiving
+from modelyard.api.dependencies import MODEL, VERSION, Caller, Ctx, Name, Ref, Strict
+from modelyard.api.routes.pushes import FilesQuery, IdempotencyKey
+from modelyard.api.sending import download_route, send
+from modelyard.domain.chunks import CHUNK_SIZE
+from modelyard.domain.transfers import Commit, Layout, Upload
+from modelyard.services import downloads, publishing, uploading
+from modelyard.services.publishing import Push
+
+router = APIRouter(tags=["Transfers"])
+
+UPLOAD = MODEL + "/uploads/{upload}"
+MAX_LAYOUT_BYTES = 32 << 20
+
+Hex = Annotated[str, Path(pattern=r"^[0-9a-f]{1,64}$")]
+
+
+class UploadIn(Strict):
+    layout: Layout
+    options: FilesQuery = FilesQuery()
+
+
+@router.post(MODEL + "/uploads", status_code=201, openapi_extra=receiving.openapi_json(UploadIn))
+async def begin_upload(
+    ctx: Ctx, actor: Caller, name: Name, key: IdempotencyKey, request: Request
+) -> Upload:
+    """Announce the files of a push, and learn which of their chunks to send."""
+    await run_in_threadpool(publishing.require_writer, ctx, actor, name)
+    data = await receiving.read_whole(request, MAX_LAYOUT_BYTES)
+
+    def begin() -> Upload:
+        try:
+            body = UploadIn.model_validate_json(data)
+        except ValidationError as error:
+            raise RequestValidationError(error.errors()) from None
+        return uploading.begin(ctx, Push(actor, name, body.options.options(), key), body.layout)
+
+    return await run_in_threadpool(begin)
+
+
+@router.put(UPLOAD + "/chunks/{digest}", status_code=204, openapi_extra=receiving.OPENAPI_BYTES)
+async def put_chunk(
+    ctx: Ctx, actor: Caller, name: Name, upload: Hex, digest: Hex, request: Request
+) -> None:
+    with ctx.upload_slot():
+        data = await receiving.read_whole(request, CHUNK_SIZE)
+        await run_in_threadpool(uploading.put_chunk, ctx, actor, name, upload, digest, data)
+
+
+@router.post(UPLOAD + "/commit", responses={202: {"model": Commit, "description": "Still at work"}})
+async def commit_upload(
+    ctx: Ctx, actor: Caller, name: Name, upload: Hex, request: Request, response: Response
+) -> Commit:
+    """Make the version. Repeat the call while it answers 202."""
+    commit = await to_thread.run_sync(
+        uploading.commit, ctx, actor, name, upload, limiter=request.app.state.waiting
+    )
+    response.status_code = 200 if commit.version else 202
+    return commit
+
+
+@router.get(VERSION + "/layout")
+def get_layout(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> Layout:
+    return downloads.layout(ctx, actor, name, ref)
+
+
+@download_route(router, VERSION + "/chunks/{digest}")
+def get_chunk(
+    ctx: Ctx, actor: Caller, name: Name, ref: Ref, digest: Hex, request: Request
+) -> Response:
+    """One of the chunks in the version's layout."""
+    return send(ctx, request, downloads.chunk(ctx, actor, name, ref, digest))

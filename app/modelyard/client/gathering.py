@@ -1,0 +1,93 @@
+"""Which files a push takes from the paths that it is given."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import TypeVar
+
+from modelyard.domain.paths import PathSet
+from modelyard.errors import InvalidModel, InvalidRequest
+
+T = TypeVar("T")
+
+Location = str | os.PathLike[str]
+Files = dict[str, Path]
+"""Where each file is on this machine, by its path in the version."""
+
+_LITTER = (
+    *(".git", ".hg", ".svn", ".cache", "__pycache__", ".ipynb_checkpoints", ".env", ".*.part"),
+    *(".ds_store", "._*", "__macosx", ".spotlight-v100", ".trashes", "thumbs.db", "desktop.ini"),
+    "*:zone.identifier",
+)
+
+
+def gather(paths: Iterable[Location], notify: Callable[[str], object]) -> Files:
+    """A file goes by its name, and the contents of a folder by their paths in it."""
+    files, names, skipped = {}, PathSet(), list[str]()
+    for path in map(Path, paths):
+        for file in _walk(path, skipped, set()) if path.is_dir() else [path]:
+            if not file.is_file():
+                raise InvalidRequest(
+                    f"{file} is not a file" if file.exists() else f"{file} does not exist"
+                )
+            files[names.add(file.name if file == path else file.relative_to(path).as_posix())] = (
+                file
+            )
+    if skipped:
+        notify(
+            f"Skipped {', '.join(skipped[:10])}"
+            + (f" and {len(skipped) - 10} more" if skipped[10:] else "")
+        )
+    if not files:
+        raise InvalidRequest("there are no files to push")
+    return files
+
+
+def _walk(folder: Path, skipped: list[str], above: set[Path]) -> Iterator[Path]:
+    """Follows links, which is how a Hugging Face cache holds its files."""
+    if (real := folder.resolve()) in above:
+        raise InvalidRequest(f"{folder} is a link to a folder that it is in")
+    for entry in sorted(folder.iterdir()):
+        if any(fnmatch(entry.name.lower(), pattern) for pattern in _LITTER):
+            skipped.append(str(entry))
+        elif entry.is_dir():
+            yield from _walk(entry, skipped, above | {real})
+        else:
+            yield entry
+
+
+def completing(files: Files, attempt: Callable[[Files], T], notify: Callable[[str], object]) -> T:
+    """Try the files; where a part of their model is missing, look for it beside them."""
+    while True:
+        try:
+            return attempt(files)
+        except InvalidModel as error:
+            found = _missing_part(files, error)
+            if not found:
+                raise
+        notify(f"Added {', '.join(map(str, found.values()))}, which the model needs")
+        files = files | found
+
+
+def _missing_part(files: Files, error: InvalidModel) -> Files:
+    if wanted := error.facts.get("missing_file"):
+        for name, location in files.items():
+            candidate = location.parents[name.count("/")] / PathSet().add(wanted)
+            if candidate.is_file() and wanted not in files:
+                return {wanted: candidate}
+    if (half := error.facts.get("half")) in files:
+        from modelyard.formats import File, inspect, registry
+
+        own, folder = File.open(files[half], half), half.rpartition("/")
+        for sibling in sorted(files[half].parent.iterdir()):
+            name = folder[0] + folder[1] + sibling.name
+            with suppress(InvalidModel, OSError):
+                if name not in files and sibling.is_file():
+                    other = File.open(sibling, name)
+                    if registry.recognise(other) is registry.recognise(own) and inspect(
+                        [own, other]
+                    ):
+                        return {name: sibling}
+    return {}

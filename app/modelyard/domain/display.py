@@ -1,0 +1,78 @@
+"""Wording that the command line and the pages share."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from modelyard.domain.description import Port, Tensor, show_shape
+from modelyard.domain.diff import Diff
+from modelyard.domain.promotion import Rules
+
+COMPATIBILITY = {True: "Compatible", False: "Breaks callers", None: "Compatibility unknown"}
+
+
+def size(count: float) -> str:
+    for unit in ("B", "kB", "MB", "GB"):
+        if count < 999.5:
+            return f"{count:.3g} {unit}"
+        count /= 1000
+    return f"{count:,.1f} TB"
+
+
+def shape(found: Any) -> str:
+    """Also that of a layer with several outputs."""
+    if found is None:
+        return "?"
+    nested = any(isinstance(each, list) for each in found)
+    return f"({', '.join(map(shape, found))})" if nested else show_shape(found)
+
+
+def typed(value: Port | Tensor | None) -> str:
+    return f"{value.dtype or '?'} {shape(value.shape)}" if value else ""
+
+
+def value(found: Any, longest: int = 120) -> str:
+    text = found if isinstance(found, str) else json.dumps(found, ensure_ascii=False)
+    return text if len(text) <= longest else f"{text[: longest - 1]}…"
+
+
+def rules(found: Rules) -> list[str]:
+    flags = [
+        name for name in ("protected", "compatible", "finite", "inspected") if getattr(found, name)
+    ]
+    said = [*flags, *(f"tag {tag}" for tag in found.tags)]
+    for rule in found.metrics:
+        bounds = [
+            f"{sign} {at}" for sign, at in (("≥", rule.min), ("≤", rule.max)) if at is not None
+        ]
+        said.append(" ".join([rule.name, *bounds, *(["no worse"] if rule.no_worse else [])]))
+    return said + [f"approvals: {found.approvals}"] * bool(found.approvals)
+
+
+def changes(diff: Diff) -> Iterator[tuple[str, str, str, str]]:
+    """Each change as: what kind of thing, its name, what happened to it, and the particulars."""
+
+    def arrow(before: str, after: str) -> str:
+        return " → ".join(dict.fromkeys(filter(None, (before, after))))
+
+    for kind, ports in (("input", diff.inputs), ("output", diff.outputs)):
+        for port in ports:
+            yield kind, port.name, port.change, arrow(typed(port.before), typed(port.after))
+    for layer in diff.layers:
+        details = [f"{a.name}: {value(a.before)} → {value(a.after)}" for a in layer.attributes]
+        yield "layer", layer.path, layer.change, "; ".join(details) or layer.type
+    for tensor in diff.tensors:
+        moved = tensor.movement and tensor.movement.relative_change
+        detail = arrow(typed(tensor.before), typed(tensor.after))
+        yield (
+            "tensor",
+            tensor.name,
+            tensor.change,
+            detail + (f", moved {moved:.2%}" if moved else ""),
+        )
+    for file in diff.files:
+        yield "file", file.name, file.change, ""
+    for kind, found in (("metric", diff.metrics), ("tag", diff.tags)):
+        for each in found:
+            sides = ("" if side is None else value(side) for side in (each.before, each.after))
+            yield kind, each.name, each.change, arrow(*sides)

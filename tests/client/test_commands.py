@@ -1,0 +1,122 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from modelyard import cli
+from tests.support import exports
+from tests.support.corpus import broken, case, contents, model_bytes, write
+from tests.support.programs import TOKEN, Server, free_port
+
+LENET = case("lenet").model
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    def call(*arguments, code=0):
+        monkeypatch.setattr(sys, "argv", ["modelyard", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        out, err = capsys.readouterr()
+        assert ended.value.code == code, out + err
+        return json.loads(out) if "--json" in arguments else out + err
+
+    return call
+
+
+def test_exit_codes_tell_causes_apart(shell, run, monkeypatch):
+    write(Path("bad"), broken("empty"))
+    run("push", "team/net", LENET)
+    run("gates", "set", "team", "prod", "--metric", "f1>=0.9")
+    outcomes = [
+        run("push", "team/net", "absent.onnx", code=2),
+        run("push", "team/net", "bad", code=3),
+        run("promote", "team/net@1", "prod", code=4),
+        run("show", "team/net@9", code=7),
+        run("promote", "team/net@1", "test", "--expected", 5, code=8),
+    ]
+    assert run("show", "team/net@9", "--json", code=7)["code"] == "not_found"
+    monkeypatch.setenv("MODELYARD_TOKEN", "wrong")
+    outcomes.append(run("ls", code=6))
+    monkeypatch.setenv("MODELYARD_URL", f"http://127.0.0.1:{free_port()}")
+    monkeypatch.setattr("modelyard.client.transport.time", type("Clock", (), {"sleep": float}))
+    outcomes.append(run("ls", code=5))
+    assert all(text.startswith("modelyard: ") and text.count("\n") == 1 for text in outcomes)
+
+
+def test_every_command_has_json():
+    def leaves(command):
+        children = getattr(command, "commands", {}).values()
+        return [leaf for child in children for leaf in leaves(child)] or [command]
+
+    commands = leaves(typer.main.get_command(cli.app))
+    lacking = [c.name for c in commands if not any("--json" in p.opts for p in c.params)]
+    assert lacking == ["serve"]
+
+
+def test_a_folder_is_pushed_without_its_litter(shell, run):
+    files = {"Modèle 猫.bigdl": model_bytes("mlp"), "docs/README.md": b"# Hello", "empty": b""}
+    litter = {".git/HEAD": b"x", ".DS_Store": b"x", "docs/Thumbs.db": b"x", ".cache/a": b"x"}
+    said = run("push", "Team/Net", write(Path("in"), files | litter))
+    assert all(name in said for name in ("Skipped", ".git", ".cache", ".DS_Store", "Thumbs.db"))
+    run("pull", "team/net")
+    assert contents("net") == files
+
+
+def test_local_files_need_no_server(run, tmp_path):
+    table = run("inspect", LENET, "--input-shape", "2x28x28")
+    assert "SpatialConvolution" in table
+    assert f"{case('lenet').parameter_count:,}" in table
+    models = {
+        f"{n}.onnx": exports.classifier(outputs=f"float[batch, {n}] y", classes=n) for n in (5, 10)
+    }
+    write(tmp_path, {name: model.SerializeToString() for name, model in models.items()})
+    assert "breaks callers" in run(
+        "diff", tmp_path / "5.onnx", tmp_path / "10.onnx", "--check", code=4
+    )
+
+
+def test_names_cannot_drive_a_terminal(shell, run):
+    model = exports.classifier()
+    model.graph.node[0].name = "\x1b[2J\n::error::x"
+    shell.publish(model.SerializeToString(), description="::add-mask::x")
+    shown = run("inspect", "team/net") + run("show", "team/net")
+    assert "\x1b" not in shown
+    assert not any(line.strip().startswith("::") for line in shown.splitlines())
+
+
+def test_a_team_is_managed_without_curl(shell, run):
+    run("push", "team/net", LENET, "--alias", "prod")
+    for group, subject, making, name in (
+        ("users", [], ["set", "ci", "--kind", "service"], None),
+        ("members", ["team"], ["set", "team", "ci", "Writer"], "ci"),
+        ("tokens", [], ["create", "--days", 1], 2),
+        ("gates", ["team"], ["set", "team", "prod", "--finite"], "prod"),
+        ("issuers", [], ["set", "own", "http://127.0.0.1:1"], None),
+        ("trust", ["team"], ["set", "team", "main", "--issuer", "own", "--claim", "sub=x"], "main"),
+        ("webhooks", ["team"], ["create", "team", "http://127.0.0.1:1"], 1),
+    ):
+        before = run(group, "ls", *subject, "--json")
+        run(group, *making)
+        assert len(run(group, "ls", *subject).splitlines()) == len(before) + 2
+        if name:
+            run(group, "rm", *subject, name)
+            assert len(run(group, "ls", *subject, "--json")) == len(before)
+
+
+def test_a_server_on_this_machine_needs_no_login_and_another_does():
+    def modelyard(*arguments, **options):
+        command = [sys.executable, "-m", "modelyard", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, **options)
+
+    home = {"XDG_STATE_HOME": os.environ["XDG_STATE_HOME"]}
+    with Server({"MODELYARD_ADMIN_TOKEN": ""} | home), Server() as other:
+        assert "Pushed team/net@1" in modelyard("push", "team/net", LENET).stdout
+        elsewhere = modelyard("ls", env=os.environ | {"MODELYARD_URL": other.url})
+        assert "modelyard login" in elsewhere.stderr
+        assert modelyard("login", other.url, input=f"{TOKEN}\n").returncode == 0
+        assert modelyard("ls", "--json").stdout.strip() == "[]"
