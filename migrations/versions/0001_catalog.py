@@ -250,6 +250,21 @@ def upgrade() -> None:
     op.create_index("ix_moves_model_id_alias_id", "moves", ["model_id", "alias", "id"])
     op.create_index("ix_moves_model_id_id", "moves", ["model_id", "id"])
     op.create_table(
+        "sign_ins",
+        sa.Column("hash", Text, nullable=False),
+        sa.Column("user_id", Big, nullable=False),
+        sa.Column("token_id", Big),
+        sa.Column("link", sa.Boolean(), nullable=False),
+        sa.Column("expires_at", Time, nullable=False),
+        sa.ForeignKeyConstraint(
+            ["token_id"], ["tokens.id"], name="fk_sign_ins_token_id", ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["user_id"], ["users.id"], name="fk_sign_ins_user_id", ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("hash", name="pk_sign_ins"),
+    )
+    op.create_table(
         "versions",
         sa.Column("id", Big, nullable=False),
         sa.Column("model_id", Big, nullable=False),

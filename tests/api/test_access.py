@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 import sqlalchemy as sa
 
-from modelyard.api.app import create_app
+from modelyard.app import create_app
 from modelyard.catalog import tables
 from tests.support.corpus import model_bytes
 from tests.support.programs import Server, wait_until

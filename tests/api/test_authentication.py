@@ -4,7 +4,7 @@ import stat
 import pytest
 from pydantic import SecretStr
 
-from modelyard.api.app import create_app
+from modelyard.app import create_app
 from tests.support.programs import TOKEN, Server
 from tests.support.registry import Api, problem, running
 

@@ -18,7 +18,7 @@ def protobuf_code():
 
 
 def openapi():
-    from modelyard.api.app import openapi_document  # Needs the protobuf code.
+    from modelyard.app import openapi_document  # Needs the protobuf code.
 
     return {ROOT / "openapi/openapi.json": openapi_document()}
 

@@ -1,10 +1,13 @@
 """An OIDC issuer and a webhook receiver on loopback."""
 
+import base64
+import hashlib
 import json
 import secrets
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qsl, urlencode
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric import ec
@@ -76,3 +79,24 @@ class Issuer(Peer):
             "PUT", "/namespaces/team/trust-rules/main", **{"issuer": "ci", "claims": claims} | rule
         )
         return self
+
+
+class IdentityProvider(Issuer):
+    """Signs in whoever comes, with the claims in `person`."""
+
+    def answer(self, path, headers, body):
+        route, _, query = path.partition("?")
+        if route == "/authorize":
+            self.asked = dict(parse_qsl(query))
+            back = urlencode({"code": "granted", "state": self.asked["state"]})
+            return 302, {"Location": f"{self.asked['redirect_uri']}?{back}"}, None
+        if route == "/token":
+            verifier = dict(parse_qsl(body.decode()))["code_verifier"].encode()
+            challenge = base64.urlsafe_b64encode(hashlib.sha256(verifier).digest()).rstrip(b"=")
+            if challenge.decode() != self.asked["code_challenge"]:
+                return 400, {}, {"error": "invalid_grant"}
+            token = self.token(**{"nonce": self.asked["nonce"]} | self.person)
+            return 200, {}, {"access_token": "x", "token_type": "Bearer", "id_token": token}
+        endpoints = {"authorization_endpoint": "/authorize", "token_endpoint": "/token"}
+        found = super().answer(path, headers, body)[2]
+        return 200, {}, found | {name: self.url + at for name, at in endpoints.items()}

@@ -8,8 +8,8 @@ import httpx
 import sqlalchemy as sa
 import uvicorn
 
-from modelyard.api.app import create_app
 from modelyard.api.protocol import WatchedProtocol
+from modelyard.app import create_app
 from modelyard.services import operations
 from modelyard.services.context import Context
 from tests.support.programs import TOKEN, wait_until

@@ -9,9 +9,9 @@ from fastapi import Depends, Path, Query, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
+from modelyard.api import callers
 from modelyard.domain import names, options, paging
 from modelyard.domain.access import Actor
-from modelyard.services import tokens
 from modelyard.services.context import Context
 
 T = TypeVar("T")
@@ -35,17 +35,10 @@ Ctx = Annotated[Context, Depends(_context)]
 _bearer = HTTPBearer(auto_error=False)
 
 
-def address(request: Request) -> str:
-    return request.client.host if request.client else ""
-
-
 def _caller(
     request: Request, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Actor:
-    token = credentials.credentials if credentials else None
-    actor = tokens.authenticate(request.app.state.context, token, address(request))
-    request.state.actor = actor.name
-    return actor
+    return callers.identify(request, credentials.credentials if credentials else None)
 
 
 async def _model_name(namespace: str, name: str) -> names.ModelName:

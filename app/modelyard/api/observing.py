@@ -66,7 +66,8 @@ class Observer:
                     counter.inc(count)
             # Without the query string, which can hold a sign-in code.
             fields = {"method": scope["method"], "path": scope["path"], "status": status}
-            fields |= {"ms": round(seconds * 1000, 1), "actor": scope.get("state", {}).get("actor")}
+            caller = scope.get("state", {}).get("caller")
+            fields |= {"ms": round(seconds * 1000, 1), "actor": caller and caller.name}
             fields["client"] = (scope.get("client") or ("",))[0]
             log.info("request", extra={"fields": fields})
 

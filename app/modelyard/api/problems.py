@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
-from typing import Any
+from typing import Any, cast
 
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
@@ -83,6 +83,8 @@ async def answer(request: Request, error: Exception) -> Response:
     status = STATUSES[type(known)]
     if status >= 500 and known is error:
         log.error("%s (%r)", known, known.__cause__)
+    if page := request.scope["state"].get("error_page"):
+        return cast(Response, page(request, known, status))
     dialect: Dialect | None = request.scope["state"].get("dialect")
     headers, fields = dialect(known) if dialect else ({}, {})
     return _problem(

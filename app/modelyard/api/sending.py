@@ -55,6 +55,7 @@ def send(ctx: Context, request: Request, download: Download) -> Response:
         "Accept-Ranges": "bytes",
         "Content-Disposition": _attachment(download.filename),
         "X-Content-Type-Options": "nosniff",
+        "Content-Security-Policy": "default-src 'none'; sandbox allow-downloads",
     }
     if span:
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"

@@ -95,6 +95,16 @@ tokens = Table(
     **_NEVER_REUSE_IDS,
 )
 
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    _required("hash", Text, primary_key=True),
+    _reference("user_id", users, owner=True),
+    _reference("token_id", tokens, owner=True, nullable=True),  # None after single sign-on.
+    _required("link", sa.Boolean),  # True until a browser opens it.
+    _required("expires_at", Time),
+)
+
 namespaces = Table(
     "namespaces",
     metadata,

@@ -1,5 +1,6 @@
 """Users, the hashes of their tokens, and their roles."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -11,17 +12,18 @@ from modelyard.catalog.tables import members, namespaces, now, tokens, users
 from modelyard.domain.access import Actor, Member, Role, Token, User
 from modelyard.domain.paging import Page, Window
 
-_HASH: sa.BindParameter[str] = sa.bindparam("hash")
-_BY_TOKEN = (
-    sa.select(
+
+def credentials(holders: sa.FromClause) -> sa.Select[*tuple[Any, ...]]:
+    """Rows for `credential`, from a join that has users and tokens in it."""
+    return sa.select(
         *users.c["id", "name", "kind", "admin"],
         *tokens.c["id", "namespace", "role", "expires_at", "last_used_at"],
         namespaces.c.name,
         members.c.role,
-    )
-    .select_from(tokens.join(users).outerjoin(members).outerjoin(namespaces))
-    .where(tokens.c.hash == _HASH)
-)
+    ).select_from(holders.outerjoin(members, members.c.user_id == users.c.id).outerjoin(namespaces))
+
+
+_BY_TOKEN = credentials(tokens.join(users)).where(tokens.c.hash == sa.bindparam("hash"))
 _USERS = sa.select(*users.c[User.__slots__])
 _TOKENS = sa.select(tokens.c.id, users.c.name, *tokens.c[Token.__slots__[2:]]).select_from(
     tokens.join(users)
@@ -30,12 +32,15 @@ _TOKENS = sa.select(tokens.c.id, users.c.name, *tokens.c[Token.__slots__[2:]]).s
 
 class Credential(NamedTuple):
     actor: Actor
-    token_id: int
+    token_id: int | None
     last_used_at: datetime | None
 
 
 def find_by_token(db: Connection, token_hash: str) -> Credential | None:
-    rows = db.execute(_BY_TOKEN, {"hash": token_hash}).all()
+    return credential(db.execute(_BY_TOKEN, {"hash": token_hash}).all())
+
+
+def credential(rows: Sequence[Any]) -> Credential | None:
     if not rows:
         return None
     user_id, name, kind, admin, token_id, namespace, role, expires_at, used, *_ = rows[0]

@@ -51,17 +51,10 @@ def facts(verdict: Verdict) -> Iterator[str]:
 
 
 def layer_table(layers: Iterable[Layer], internal: bool) -> list[str]:
-    depths: dict[str | None, int] = {None: -1}
-    rows = []
-    for layer in layers:
-        shown = internal or not layer.internal
-        depths[layer.path] = depths[layer.parent] + shown
-        name = layer.path.removeprefix(f"{layer.parent}/").removeprefix(f"{layer.parent}.")
-        if shown:
-            shape = display.shape(layer.output_shape)
-            rows.append(
-                ["  " * depths[layer.path] + name, layer.type, shape, layer.parameter_count]
-            )
+    rows = (
+        ["  " * depth + name, layer.type, display.shape(layer.output_shape), layer.parameter_count]
+        for depth, name, layer in display.tree(layers, internal=internal)
+    )
     return table(["layer", "type", "output shape", "parameters"], rows)
 
 

@@ -3,6 +3,7 @@
 import os
 import shlex
 import socket
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -54,11 +55,11 @@ def serve(
         reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         url = f"http://{f'[{reachable}]' if ':' in host else reachable}:{port}"
         token_saved = operations.prepare(ctx)
-        _greet(ctx, url, token_saved)
+        _greet(ctx, url, token_saved, private=sys.stdout.isatty() or host == "127.0.0.1")
         if token_saved:
             stack.enter_context(credentials.announcing(url, port, ctx.settings.token_file))
         uvicorn.run(
-            "modelyard.api.app:create_app",
+            "modelyard.app:create_app",
             factory=True,
             host=host,
             port=port,
@@ -73,17 +74,23 @@ def serve(
         )
 
 
-def _greet(ctx: "Context", origin: str, token_saved: bool) -> None:
-    url = origin + ctx.settings.root_path
-    print(f"Modelyard serves at {url}", flush=True)
-    if token_saved:
-        token_file = shlex.quote(str(ctx.settings.token_file.absolute()))
-        print(
-            "To use it as the admin:\n"
-            f"  export MODELYARD_TOKEN=$(cat {token_file})\n"
-            f'  curl -H "Authorization: Bearer $MODELYARD_TOKEN" {url}/api/v1/models',
-            flush=True,
-        )
+def _greet(ctx: "Context", origin: str, token_saved: bool, *, private: bool) -> None:
+    """Unless `private`, the output may be a container's log, which no sign-in link belongs in."""
+    from modelyard.services import signing_in
+
+    print(f"Modelyard serves at {origin}{ctx.settings.root_path}", flush=True)
+    if not token_saved:
+        return
+    if private and not ctx.settings.root_path:
+        link = f"{origin}/sign-in?code={signing_in.admin_link(ctx)}"
+        print(f"Open this link, which works once, to sign in:\n  {link}")
+    token_file = shlex.quote(str(ctx.settings.token_file.absolute()))
+    print(
+        "To use the API as the admin:\n"
+        f"  export MODELYARD_TOKEN=$(cat {token_file})\n"
+        f'  curl -H "Authorization: Bearer $MODELYARD_TOKEN" {origin}/api/v1/models',
+        flush=True,
+    )
 
 
 @contextmanager

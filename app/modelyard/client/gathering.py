@@ -7,7 +7,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import TypeVar
 
-from modelyard.domain.paths import PathSet
+from modelyard.domain.paths import LITTER, PathSet
 from modelyard.errors import InvalidModel, InvalidRequest
 
 T = TypeVar("T")
@@ -15,12 +15,6 @@ T = TypeVar("T")
 Location = str | os.PathLike[str]
 Files = dict[str, Path]
 """Where each file is on this machine, by its path in the version."""
-
-_LITTER = (
-    *(".git", ".hg", ".svn", ".cache", "__pycache__", ".ipynb_checkpoints", ".env", ".*.part"),
-    *(".ds_store", "._*", "__macosx", ".spotlight-v100", ".trashes", "thumbs.db", "desktop.ini"),
-    "*:zone.identifier",
-)
 
 
 def gather(paths: Iterable[Location], notify: Callable[[str], object]) -> Files:
@@ -50,7 +44,7 @@ def _walk(folder: Path, skipped: list[str], above: set[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in above:
         raise InvalidRequest(f"{folder} is a link to a folder that it is in")
     for entry in sorted(folder.iterdir()):
-        if any(fnmatch(entry.name.lower(), pattern) for pattern in _LITTER):
+        if any(fnmatch(entry.name.lower(), pattern) for pattern in LITTER):
             skipped.append(str(entry))
         elif entry.is_dir():
             yield from _walk(entry, skipped, above | {real})

@@ -1,10 +1,10 @@
 """Wording that the command line and the pages share."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from modelyard.domain.description import Port, Tensor, show_shape
+from modelyard.domain.description import ROOT, Layer, Port, Tensor, show_shape
 from modelyard.domain.diff import Diff
 from modelyard.domain.promotion import Rules
 
@@ -76,3 +76,18 @@ def changes(diff: Diff) -> Iterator[tuple[str, str, str, str]]:
         for each in found:
             sides = ("" if side is None else value(side) for side in (each.before, each.after))
             yield kind, each.name, each.change, arrow(*sides)
+
+
+def tree(layers: Iterable[Layer], *, internal: bool = False) -> list[tuple[int, str, Layer]]:
+    """Each layer with its depth, and its name within its parent."""
+    depths: dict[str | None, int] = {}
+    rows = []
+    for layer in layers:
+        shown = internal or not layer.internal
+        name = layer.name if layer.path == ROOT and layer.name else layer.path
+        if layer.parent in depths:
+            name = name.removeprefix(f"{layer.parent}/").removeprefix(f"{layer.parent}.")
+        depths[layer.path] = depths.get(layer.parent, -1) + shown
+        if shown:
+            rows.append((max(depths[layer.path], 0), name, layer))
+    return rows

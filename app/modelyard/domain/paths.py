@@ -12,6 +12,13 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _UNDECODED = re.compile(r"[\ud800-\udfff\ufffd]")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:")
 
+LITTER = (
+    *(".git", ".hg", ".svn", ".cache", "__pycache__", ".ipynb_checkpoints", ".env", ".*.part"),
+    *(".ds_store", "._*", "__macosx", ".spotlight-v100", ".trashes", "thumbs.db", "desktop.ini"),
+    "*:zone.identifier",
+)
+"""What a push of a folder leaves out, in any letter case."""
+
 
 def parse_path(text: str) -> str:
     path = text.removeprefix("./")

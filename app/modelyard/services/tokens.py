@@ -28,7 +28,7 @@ ADMIN = "admin"
 _USE_PRECISION = timedelta(minutes=1)
 
 
-def authenticate(ctx: Context, token: str | None, address: str) -> Actor:
+def verify(ctx: Context, token: str | None, address: str) -> users.Credential:
     if not token:
         raise Unauthenticated("send a token in the header 'Authorization: Bearer TOKEN'")
     digest = hash_secret(token)
@@ -38,14 +38,15 @@ def authenticate(ctx: Context, token: str | None, address: str) -> Actor:
     ctx.logins.note(address, digest, known=found is not None)
     if found is None:
         raise Unauthenticated("the token is not valid")
-    return accept(ctx, found)
+    accept(ctx, found)
+    return found
 
 
 def accept(ctx: Context, credential: users.Credential) -> Actor:
     actor, token_id, last_used_at = credential
     if actor.expires_at and actor.expires_at <= now():
         raise Unauthenticated(f"the token expired at {actor.expires_at:%F %H:%M} UTC")
-    if last_used_at is None or now() - last_used_at > _USE_PRECISION:
+    if token_id and (last_used_at is None or now() - last_used_at > _USE_PRECISION):
         ctx.later(token_id, lambda: _note_use(ctx, token_id))
     return actor
 
@@ -136,7 +137,7 @@ def ensure_admin_token(ctx: Context, *, renew: bool = False) -> bool:
         binding.ensure(tx)
         earlier = binding.lock(tx).admin_token_hash
         if renew or earlier is None or (secret and hash_secret(secret) != earlier):
-            if found := users.find_by_token(tx, earlier or ""):
+            if (found := users.find_by_token(tx, earlier or "")) and found.token_id:
                 users.remove_token(tx, found.token_id)
             admin = users.save(tx, ADMIN, kind="person", admin=True)
             token = issue(tx, admin, "from the server's shell", secret=secret)

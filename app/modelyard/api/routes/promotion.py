@@ -1,7 +1,7 @@
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
-from pydantic import Field, StrictInt
+from pydantic import BeforeValidator, Field, StrictInt
 
 from modelyard.api.dependencies import (
     MODEL,
@@ -21,7 +21,7 @@ from modelyard.api.dependencies import (
 )
 from modelyard.domain.names import parse_ref
 from modelyard.domain.paging import Page
-from modelyard.domain.promotion import Approval, Gate, Move, Promotion, Rules
+from modelyard.domain.promotion import Approval, Gate, Move, Promotion, Rules, parse_metric_rule
 from modelyard.services import gates, promotion
 
 router = APIRouter(tags=["Aliases and gates"])
@@ -48,6 +48,18 @@ class RollbackIn(Strict):
 
 class AliasIn(RollbackIn):
     version: StrictInt | str = Field(description="Any ref.")
+
+
+def _read_metric_rules(body: Any) -> Any:
+    """A rule may be written as on the command line."""
+    if isinstance(body, dict) and isinstance(given := body.get("metrics"), list):
+        return body | {
+            "metrics": [parse_metric_rule(r) if isinstance(r, str) else r for r in given]
+        }
+    return body
+
+
+RulesIn = Annotated[Rules, BeforeValidator(_read_metric_rules)]
 
 
 class ApprovalIn(Strict):
@@ -118,7 +130,7 @@ def list_model_gates(ctx: Ctx, actor: Caller, name: Name) -> Page[Gate]:
 
 
 @router.put(MODEL + "/gates/{alias}")
-def set_model_gate(ctx: Ctx, actor: Caller, name: Name, alias: AliasName, rules: Rules) -> Gate:
+def set_model_gate(ctx: Ctx, actor: Caller, name: Name, alias: AliasName, rules: RulesIn) -> Gate:
     return gates.set_gate(ctx, actor, name, alias, rules)
 
 
@@ -134,7 +146,7 @@ def list_gates(ctx: Ctx, actor: Caller, namespace: NamespaceName) -> Page[Gate]:
 
 @router.put(NAMESPACE + "/gates/{alias}")
 def set_gate(
-    ctx: Ctx, actor: Caller, namespace: NamespaceName, alias: AliasName, rules: Rules
+    ctx: Ctx, actor: Caller, namespace: NamespaceName, alias: AliasName, rules: RulesIn
 ) -> Gate:
     return gates.set_gate(ctx, actor, namespace, alias, rules)
 

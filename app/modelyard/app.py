@@ -10,7 +10,7 @@ from typing import Any
 from anyio import CapacityLimiter
 from fastapi import FastAPI
 
-from modelyard import __version__
+from modelyard import __version__, web
 from modelyard.api import guards, problems
 from modelyard.api.adapters import huggingface, mlflow
 from modelyard.api.observing import Observer
@@ -81,6 +81,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
         redirect_slashes=False,
+        docs_url=None,
         redoc_url=None,
     )
     problems.install(app)
@@ -88,7 +89,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.add_middleware(Observer)
     for routes in _ROUTES:
         app.include_router(routes.router, prefix=API_PREFIX)
-    for other in (health, mlflow, huggingface):
+    for other in (health, mlflow, web, huggingface):
         app.include_router(other.router)
     return app
 

@@ -1,0 +1,25 @@
+"""Scripts, styles, and the API's reference, all served from here."""
+
+from fastapi import APIRouter, Request, Response
+from fastapi.staticfiles import StaticFiles
+
+from modelyard.web.rendering import POLICY, render
+
+router = APIRouter()
+
+_files = StaticFiles(packages=[("modelyard.web", "static"), ("fastapi_offline", "static")])
+
+
+@router.get("/static/{name}")
+async def static_file(request: Request, name: str) -> Response:
+    response = await _files.get_response(name, request.scope)
+    response.headers["Cache-Control"] = "max-age=3600"
+    return response
+
+
+@router.get("/docs")
+def reference_page(request: Request) -> Response:
+    response = render(request, "reference", None)
+    # Swagger UI's style sheet holds its icons.
+    response.headers["Content-Security-Policy"] = POLICY.replace("img-src", "img-src data:")
+    return response

@@ -1,0 +1,57 @@
+from typing import get_args
+
+from fastapi import APIRouter, Request, Response
+
+from modelyard.api.dependencies import NAMESPACE, Caller, Ctx, NamespaceName, Window
+from modelyard.api.routes.events import EventQuery
+from modelyard.domain import paging
+from modelyard.domain.access import Role
+from modelyard.domain.events import EventType
+from modelyard.services import deleting, gates, teams, tokens, webhooks
+from modelyard.web.forms import filters
+from modelyard.web.rendering import render
+
+router = APIRouter()
+
+
+@router.get("/namespaces")
+def namespaces_page(ctx: Ctx, actor: Caller, request: Request, window: Window) -> Response:
+    return render(request, "namespaces", actor, page=teams.list_namespaces(ctx, actor, window))
+
+
+@router.get(NAMESPACE)
+def namespace_page(
+    ctx: Ctx, actor: Caller, request: Request, namespace: NamespaceName, window: Window
+) -> Response:
+    team, members, hooks = teams.get_namespace(ctx, actor, namespace), None, []
+    if actor.has(Role.MAINTAINER, namespace):
+        members = teams.list_members(ctx, actor, namespace, window)
+        hooks = [
+            (hook, webhooks.list_deliveries(ctx, actor, namespace, hook.id, paging.Window(5)).items)
+            for hook in webhooks.list_webhooks(ctx, actor, namespace, paging.Window()).items
+        ]
+    guards = gates.list_gates(ctx, actor, namespace)
+    return render(
+        request, "namespace", actor, team=team, members=members, hooks=hooks, gates=guards
+    )
+
+
+@router.get("/users")
+def users_page(ctx: Ctx, actor: Caller, request: Request, window: Window) -> Response:
+    return render(request, "users", actor, page=teams.list_users(ctx, actor, window))
+
+
+@router.get("/tokens")
+def tokens_page(ctx: Ctx, actor: Caller, request: Request, window: Window) -> Response:
+    return render(request, "tokens", actor, page=tokens.list_tokens(ctx, actor, None, window))
+
+
+@router.get("/trash")
+def trash_page(ctx: Ctx, actor: Caller, request: Request, window: Window) -> Response:
+    return render(request, "trash", actor, page=deleting.list_trash(ctx, actor, None, window))
+
+
+@router.get("/audit")
+def audit_page(ctx: Ctx, actor: Caller, request: Request) -> Response:
+    page = teams.list_events(ctx, actor, *filters(request, EventQuery).parse())
+    return render(request, "audit", actor, page=page, types=get_args(EventType))

@@ -1,0 +1,79 @@
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+
+from modelyard.api.dependencies import VERSION, Caller, Ctx, Name, Ref
+from modelyard.domain import display, names
+from modelyard.domain.access import Actor
+from modelyard.domain.paging import Window
+from modelyard.domain.versions import Version
+from modelyard.errors import Unsupported
+from modelyard.services import browsing, gates, tensors
+from modelyard.web import charts, graph
+from modelyard.web.forms import ROWS
+from modelyard.web.rendering import render
+
+router = APIRouter()
+
+GRAPH_LAYERS = 250
+
+
+def _tab(request: Request, tab: str, actor: Actor, version: Version, **values: Any) -> Response:
+    name = names.ModelName.parse(version.model)
+    return render(request, f"version/{tab}", actor, name=name, version=version, tab=tab, **values)
+
+
+@router.get(VERSION)
+def version_page(ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request) -> Response:
+    version = browsing.get_version(ctx, actor, name, ref)
+    layers = browsing.list_layers(ctx, actor, name, version.number, Window(15))
+    return _tab(
+        request,
+        "overview",
+        actor,
+        version,
+        layers=layers,
+        tree=display.tree(layers.items),
+        approvals=gates.list_approvals(ctx, actor, name, version.number),
+        lineage=browsing.list_descents(ctx, actor, name, [version.number]),
+    )
+
+
+@router.get(VERSION + "/layers")
+def layers_page(
+    ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request, cursor: str | None = None
+) -> Response:
+    version = browsing.get_version(ctx, actor, name, ref)
+    layers = browsing.list_layers(ctx, actor, name, version.number, Window(2 * ROWS, cursor))
+    return _tab(request, "layers", actor, version, layers=layers, tree=display.tree(layers.items))
+
+
+@router.get(VERSION + "/graph")
+def graph_page(
+    ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request, cursor: str | None = None
+) -> Response:
+    version = browsing.get_version(ctx, actor, name, ref)
+    layers = browsing.list_layers(ctx, actor, name, version.number, Window(GRAPH_LAYERS, cursor))
+    picture = None if version.format == "safetensors" else graph.draw(layers.items)
+    return _tab(request, "graph", actor, version, layers=layers, picture=picture)
+
+
+@router.get(VERSION + "/tensors")
+def tensors_page(
+    ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request, cursor: str | None = None
+) -> Response:
+    version = browsing.get_version(ctx, actor, name, ref)
+    listed = browsing.list_tensors(ctx, actor, name, version.number, Window(ROWS, cursor))
+    return _tab(request, "tensors", actor, version, tensors=listed)
+
+
+@router.get(VERSION + "/statistics")
+def statistics_part(
+    ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request, tensor: str
+) -> Response:
+    try:
+        found = tensors.summarize(ctx, actor, name, ref, tensor, 48, None)
+    except Unsupported as error:
+        return render(request, "parts/statistics", actor, found=None, why=error.detail)
+    bars = charts.bars(found.histogram) if found.histogram else None
+    return render(request, "parts/statistics", actor, found=found, bars=bars)

@@ -1,0 +1,93 @@
+"""Templates to responses. Everything is escaped, and the browser is told to load only our files."""
+
+from datetime import datetime
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote, urlencode
+
+import jinja2
+from fastapi import Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse
+from markdown_it import MarkdownIt
+from markupsafe import Markup
+
+from modelyard import __version__
+from modelyard.api import callers
+from modelyard.domain import display
+from modelyard.domain.access import Actor, Role
+from modelyard.errors import ModelyardError, Unauthenticated
+
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+    "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+_HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+_markdown = MarkdownIt("js-default").disable("image")
+for _cell in ("th", "td"):  # Their alignment would be an inline style.
+    _markdown.add_render_rule(f"{_cell}_open", lambda *_, tag=_cell: f"<{tag}>")
+
+
+def _time(time: datetime | None) -> Markup:
+    tag = Markup('<time datetime="{}">{:%F %H:%M} UTC</time>')
+    return tag.format(time.isoformat(timespec="seconds"), time) if time else Markup("–")
+
+
+_templates = jinja2.Environment(
+    loader=jinja2.PackageLoader(__name__.rpartition(".")[0]),
+    autoescape=True,
+    auto_reload=False,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    undefined=jinja2.StrictUndefined,
+)
+_templates.globals |= {"Role": Role, "release": __version__, "display": display}
+_templates.filters |= {
+    "markdown": lambda text: Markup(_markdown.render(text)),
+    "time": _time,
+    "size": display.size,
+    "shape": display.shape,
+    "whole": lambda count: "–" if count is None else f"{count:,}",
+    "number": lambda value: "–" if value is None else f"{value:.5g}",
+}
+
+
+def root(request: Request) -> str:
+    return str(request.scope.get("root_path", ""))
+
+
+def render(
+    request: Request, template: str, actor: Actor | None, status: int = 200, /, **values: Any
+) -> Response:
+    def query(**changes: str | None) -> str:
+        """This page's query string, with changes."""
+        kept = [pair for pair in request.query_params.multi_items() if pair[0] not in changes]
+        return f"?{urlencode([pair for pair in (*kept, *changes.items()) if pair[1]])}"
+
+    usual = {"root": root(request), "actor": actor, "query": query, "asked": request.query_params}
+    usual["origin"] = str(request.base_url).rstrip("/")
+    usual["csrf"] = callers.csrf_token(request.cookies.get(callers.COOKIE, ""))
+    text = _templates.get_template(f"{template}.html").render(usual | values)
+    return HTMLResponse(text.encode(errors="replace"), status, _HEADERS)
+
+
+def redirect(request: Request, path: str) -> Response:
+    return RedirectResponse(root(request) + path, 303, _HEADERS)
+
+
+async def errors_as_pages(request: Request) -> None:
+    request.scope["state"]["error_page"] = _error_page
+
+
+def _error_page(request: Request, error: ModelyardError, status: int) -> Response:
+    if isinstance(error, Unauthenticated):
+        path = quote(request.scope["path"].removeprefix(f"{root(request)}/").lstrip("/"))
+        here = f"/{path}?{request.url.query}".rstrip("?")
+        return redirect(request, "/sign-in" + (f"?{urlencode({'next': here})}" if here[1:] else ""))
+    actor, title = request.scope["state"].get("caller"), HTTPStatus(status).phrase
+    return render(request, "error", actor, status, title=title, detail=error.detail)
