@@ -1,76 +1,109 @@
 """Times Modelyard beside MLflow, in turns, and prints medians and ratios."""
 
 import argparse
+import itertools
 import os
-import statistics
 import tempfile
-import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
-from benchmarks.contenders import MLflow, Modelyard
-from modelyard.formats import bigdl
-from tests.support.building import Builder
+from benchmarks import models
+from benchmarks.contenders import MLflow, Modelyard, memory, rate
+from benchmarks.timing import heading, in_turns, ms, row, seconds
 from tests.support.programs import Minio, Postgres
 
-
-def compare(title, contenders, runs, prepare):
-    """`prepare(contender)` gives the call to time. The first turn only warms up."""
-    times = {each: [] for each in contenders}
-    for _ in range(runs + 1):
-        for each in contenders:
-            call = prepare(each)
-            os.sync()  # One side's unflushed writes must not slow the other.
-            start = time.perf_counter()
-            call()
-            times[each].append(time.perf_counter() - start)
-    ours, theirs = (statistics.median(found[1:]) for found in times.values())
-    print(f"| {title} | {ours * 1000:,.1f} ms | {theirs * 1000:,.1f} ms | {theirs / ours:.1f}x |")
+MODELS, VERSIONS = 1000, 100
 
 
-def transfers(label, contenders, runs, model):
+def compare(title, pair, runs, prepare):
+    """`prepare(contender)` gives the call to time."""
+    ours, theirs = in_turns(pair, runs, lambda each: seconds(prepare(each)))
+    row(title, ms(ours), ms(theirs), f"{theirs / ours:.1f}x")
+
+
+def transfers(pair, runs, folder):
     names = {}
 
-    def push(each):
+    def push(paths, each):
         names[each] = each.fresh_name()
-        return lambda: each.push(names[each], model)
+        return partial(each.push, names[each], *paths)
 
-    size = f"{model.stat().st_size / 1e6:.0f} MB"
-    compare(f"First push, {size}, {label}", contenders, runs, push)
-    compare(f"Pull, {size}, {label}", contenders, runs, lambda e: lambda: e.pull(names[e], model))
+    for kind in models.KINDS:
+        paths = models.write(folder / kind, kind, 4096, 4)
+        compare(f"First push, 268 MB, {kind}", pair, runs, partial(push, paths))
+    compare("Pull, 268 MB", pair, runs, lambda each: partial(each.pull, names[each], paths[0]))
+
+
+def clients(pair, runs, folder):
+    tuned, names = (
+        models.FineTuned(folder / "tuned.bigdl"),
+        {each: each.fresh_name() for each in pair},
+    )
+
+    def push(name, each):
+        tuned.save()
+        os.sync()
+        return partial(each.client_push, name(each), tuned.path)
+
+    def pull(each):
+        return partial(each.client_pull, names[each], tempfile.mkdtemp(dir=folder))
+
+    compare("Client: first push, 277 MB", pair, runs, partial(push, lambda each: each.fresh_name()))
+    compare("Client: push of a new head, 3%", pair, runs, partial(push, names.get))
+    compare("Client: pull, 277 MB", pair, runs, pull)
+
+
+def small(pair, runs, folder):
+    names, seeds = {each: each.fresh_name() for each in pair}, itertools.count()
+
+    def push(each):
+        (path,) = models.write(folder / "small", "BigDL", 86, 3, next(seeds))
+        return partial(each.push_small, names[each], path.read_bytes())
+
+    compare("Push, 90 kB", pair, 5 * runs, push)
+
+
+def catalog(pair, runs, folder):
+    for each in pair:
+        each.seed(MODELS, VERSIONS)
+    ours, theirs = in_turns(pair, 3, rate)
+    cells = (f"{value:,.0f} a second" for value in (ours, theirs))
+    row("Resolve an alias, 16 connections", *cells, f"{ours / theirs:.1f}x")
+    compare("List 100 of 1,000 models", pair, 3 * runs, lambda each: each.list_models)
+    for title, tag in (("100 match", ("batch", "b7")), ("all match", ("stage", "trained"))):
+        title = f"Search 100,000 versions by tag, {title}"
+        compare(title, pair, 3 * runs, lambda each, tag=tag: partial(each.search, *tag))
+
+
+PARTS = {part.__name__: part for part in (small, transfers, clients, catalog)}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mlflow", required=True, help="the mlflow program")
-    parser.add_argument("--model", type=Path, help="a model file to use in place of a made-up one")
-    parser.add_argument("--runs", type=int, default=7)
+    parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--workers", type=int, default=2)
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--setups", nargs="+", choices=["folder", "s3"], default=["folder", "s3"])
     args = parser.parse_args()
 
-    with tempfile.TemporaryDirectory() as folder:
-        model = args.model or Path(folder, "model.bigdl")
-        if not args.model:
-            bigdl.save(Builder().perceptron(4096, 4096, 4096, 4096, 4096, 10), model)
-        print("| Operation | Modelyard | MLflow | Ratio |\n|---|---|---|---|")
-        for label in ("folder", "S3"):
-            with ExitStack() as stack:
-                places = [{}, {}]
-                if label == "S3":
-                    sql, s3 = stack.enter_context(Postgres()), stack.enter_context(Minio())
-                    places = [
-                        {
-                            "database": sql.new_database(),
-                            "store": s3.new_store(),
-                            "s3": s3.client_settings,
-                        }
-                        for _ in places
-                    ]
-                contenders = [
-                    stack.enter_context(Modelyard(args.workers, **places[0])),
-                    stack.enter_context(MLflow(args.mlflow, args.workers, **places[1])),
-                ]
-                transfers(label, contenders, args.runs, model)
+    for setup in args.setups:
+        with ExitStack() as stack:
+            folder, places = Path(stack.enter_context(tempfile.TemporaryDirectory())), [(), ()]
+            if setup == "s3":
+                sql, s3 = stack.enter_context(Postgres()), stack.enter_context(Minio())
+                places = [(sql.new_database(), s3.new_store(), s3.client_settings) for _ in places]
+            pair = [
+                stack.enter_context(Modelyard(args.workers, *places[0])),
+                stack.enter_context(MLflow(args.mlflow, args.workers, *places[1])),
+            ]
+            title = "PostgreSQL and MinIO" if setup == "s3" else "SQLite and a folder"
+            heading(title, "Modelyard", "MLflow", "Ratio")
+            for part in args.parts:
+                PARTS[part](pair, args.runs, folder)
+            ours, theirs = map(memory, pair)
+            row("Server memory", f"{ours:,.0f} MB", f"{theirs:,.0f} MB", f"{theirs / ours:.1f}x")
 
 
 if __name__ == "__main__":

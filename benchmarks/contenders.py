@@ -1,12 +1,17 @@
 """The same operations on each registry. Large transfers go through curl, the fastest client."""
 
 import itertools
+import os
+import re
 import subprocess
 from pathlib import Path
 
 import httpx
+import psutil
 
-from tests.support.programs import TOKEN, Program, Server, answers
+from benchmarks import seeding
+from modelyard.client import Client
+from tests.support.programs import ROOT, TOKEN, Program, Server, answers
 
 
 def curl(*arguments, expect):
@@ -16,6 +21,26 @@ def curl(*arguments, expect):
         raise RuntimeError(f"curl moved {moved} bytes, not {expect}")
 
 
+def rate(contender):
+    """How many times a second it resolves an alias."""
+    command = ["wrk", "-t1", "-c16", "-d3s", "-H", f"Authorization: Bearer {TOKEN}"]
+    report = subprocess.check_output([*command, contender.alias_url], text=True)
+    if "Non-2xx" in report:
+        raise RuntimeError(report)
+    return float(re.search(r"Requests/sec: +(\S+)", report)[1])
+
+
+def memory(program):
+    """In MB, of all its processes, counting shared pages once."""
+    first = psutil.Process(program.process.pid)
+    return sum(each.memory_full_info().pss for each in (first, *first.children(True))) / 1e6
+
+
+def hundred(response, key):
+    if len(response.raise_for_status().json()[key]) != 100:
+        raise RuntimeError(f"{response.url} did not give 100 results")
+
+
 class Modelyard(Server):
     def __init__(self, workers, database=None, store=None, s3=()):
         settings = {"MODELYARD_DATABASE_URL": database or "", "MODELYARD_STORAGE_URL": store or ""}
@@ -23,6 +48,29 @@ class Modelyard(Server):
         self.api = f"{self.url}/api/v1"
         self.http = httpx.Client(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=600)
         self._teams = itertools.count()
+        self.client = Client(self.url, TOKEN)
+        self.database = database or f"sqlite:///{self.folder}/modelyard-data/catalog.db"
+        self.alias_url = f"{self.api}/models/seed/m000000/versions/prod"
+
+    def start(self):
+        super().start()
+        self.push_small("seed/template", (ROOT / "examples/lenet.bigdl").read_bytes())
+        return self
+
+    def seed(self, models, versions):
+        seeding.modelyard(self.database, models, versions)
+
+    def list_models(self):
+        hundred(self.http.get(f"{self.api}/models?limit=100"), "items")
+
+    def search(self, key, value):
+        hundred(self.http.get(f"{self.api}/versions?limit=100&tag={key}={value}"), "items")
+
+    def client_push(self, name, path):
+        self.client.push(name, path, alias="prod")
+
+    def client_pull(self, name, folder):
+        self.client.pull(f"{name}@prod", folder)
 
     def fresh_name(self):
         """Namespaces share no chunks, so a push to a new one stores every byte."""
@@ -45,14 +93,12 @@ class Modelyard(Server):
 
 
 class MLflow(Program):
-    """Its REST API, without its Python client, authentication or background jobs."""
+    """Without authentication or background jobs."""
 
     def __init__(self, program, workers, database=None, store=None, s3=()):
         super().__init__()
         self.program, self.workers = Path(program).absolute(), workers
-        self.database = (
-            database.replace("://", "+psycopg2://") if database else "sqlite:///mlflow.db"
-        )
+        self.database = database or f"sqlite:///{self.folder}/mlflow.db"
         self.store = store or self.folder / "artifacts"
         self.environment = dict(s3) | {
             "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -65,7 +111,8 @@ class MLflow(Program):
         self._serial = itertools.count()
 
     def command(self):
-        stores = ["--backend-store-uri", self.database, "--artifacts-destination", self.store]
+        database = self.database.replace("postgresql:", "postgresql+psycopg2:")
+        stores = ["--backend-store-uri", database, "--artifacts-destination", self.store]
         where = ["--host", "127.0.0.1", "--port", self.port, "--workers", self.workers]
         return [self.program, "server", *stores, *where]
 
@@ -80,7 +127,35 @@ class MLflow(Program):
         run = self.call("runs/create", experiment_id="0")["run"]["info"]
         self.run_id, self.source = run["run_id"], run["artifact_uri"]
         self.artifacts = f"{self.api}-artifacts/artifacts{self.source.partition(':')[2]}"
+        self.alias_url = f"{self.api}/registered-models/alias?name=m000000&alias=prod"
+        self.push_small(name := self.fresh_name(), b"template")
+        self.call("model-versions/set-tag", name=name, version="1", key="key", value="value")
+
+        os.environ.update(self.environment, MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR="false")
+        import mlflow  # Only now, with its telemetry off.
+
+        mlflow.set_tracking_uri(self.url)
+        self.client, self._download = mlflow.MlflowClient(), mlflow.artifacts.download_artifacts
         return self
+
+    def seed(self, models, versions):
+        seeding.mlflow(self.database, models, versions)
+
+    def list_models(self):
+        url = f"{self.api}/registered-models/search?max_results=100"
+        hundred(self.http.get(url), "registered_models")
+
+    def search(self, key, value):
+        query = {"max_results": 100, "filter": f"tags.{key} = '{value}'"}
+        hundred(self.http.get(f"{self.api}/model-versions/search", params=query), "model_versions")
+
+    def client_push(self, name, path):
+        folder = f"{name}/{next(self._serial)}"
+        self.client.log_artifact(self.run_id, path, folder)
+        self._register(name, folder)
+
+    def client_pull(self, name, folder):
+        self._download(f"models:/{name}@prod", dst_path=folder)
 
     def call(self, method, **body):
         return self.http.post(f"{self.api}/{method}", json=body).raise_for_status().json()

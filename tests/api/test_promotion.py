@@ -170,3 +170,32 @@ def test_a_misspelt_rule_is_refused(local):
         {"approvals": -1},
     ):
         problem(local.put(f"{M}/gates/prod", json=rules), 400, "invalid_request")
+
+
+def test_a_label_is_no_way_round_a_gate(local):
+    local.call("PUT", "/namespaces/team/gates/prod", protected=True)
+    assert "gate" in problem(
+        local.user("writer", "writer").push(model_bytes("mlp"), label="prod"), 409
+    )
+
+
+def test_an_edit_is_no_way_round_a_gate(local):
+    writer = local.user("writer", "writer")
+    writer.publish(model_bytes("mlp"), metric="f1=0.9", alias="prod")
+    writer.publish(model_bytes("mlp"), metric="f1=0.5")
+    local.call("PUT", f"{M}/gates/prod", metrics=["f1>=current"], approvals=1)
+    problem(writer.patch(f"{M}/versions/1", json={"metrics": {"f1": 0.1}}), 403)
+    local.call("POST", f"{M}/versions/2/approvals")
+    writer.call("PATCH", f"{M}/versions/2", tags={"new": "x"})
+    assert len(local.items(f"{M}/versions/2/approvals")) == 1
+    writer.call("PATCH", f"{M}/versions/2", metrics={"f1": 0.95})
+    assert "approvals: 0 of 1" in problem(writer.move(2), 409)
+
+
+def test_a_rollback_passes_over_what_was_purged(local):
+    for number in range(3):
+        local.publish(model_bytes("mlp"), tag=f"n={number}", alias="prod")
+    local.call("DELETE", f"{M}/versions/2")
+    assert "trash" in problem(local.post(f"{M}/aliases/prod/rollback"), 404)
+    local.call("POST", f"{M}/versions/2/purge")
+    assert local.call("POST", f"{M}/aliases/prod/rollback")["version"] == 1

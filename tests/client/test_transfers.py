@@ -44,7 +44,7 @@ def test_a_fine_tune_moves_only_its_new_tensors(client, relay, tmp_path):
     relay.reset()
     client.pull("team/net@2", tmp_path / "out")
     assert relay.moved["down"] < allowed
-    assert contents(tmp_path / "out") == {"base.bigdl": base, "tuned.bigdl": tuned}
+    assert contents(tmp_path / "out") == {"tuned.bigdl": tuned}
 
 
 def test_transfers_that_were_cut_off_move_only_the_rest(
@@ -182,3 +182,15 @@ def test_importing_the_client_loads_no_server_code():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "urllib3" in loaded
     assert not loaded & {"fastapi", "sqlalchemy", "boto3", "numpy", "modelyard.services"}
+
+
+def test_a_pull_removes_only_what_a_pull_wrote_and_nobody_changed(shell, tmp_path):
+    old = {"model.safetensors": safetensors.numpy.save(exports.tensors()), "a.txt": b"a"}
+    new, mine = exports.sharded(exports.tensors(1)), {"a.txt": b"b", "mine.onnx": b""}
+    shell.publish(old)
+    shell.publish(new)
+    with Client() as client:
+        client.pull("team/net@1", tmp_path / "out")
+        removed, warning = client.pull("team/net@2", write(tmp_path / "out", mine)).notes
+    assert contents(tmp_path / "out") == new | mine
+    assert ("model.safetensors" in removed, "mine.onnx" in warning) == (True, True)

@@ -40,7 +40,7 @@ def moment(time: datetime) -> int:
     return (time - _EPOCH) // timedelta(microseconds=1)
 
 
-def _hash(term: str) -> int:
+def term_hash(term: str) -> int:
     return int.from_bytes(hashlib.blake2b(term.encode(), digest_size=8).digest(), signed=True)
 
 
@@ -51,7 +51,7 @@ def index(tx: Connection, version_id: int, version: Version, description: Descri
 
 def reindex(tx: Connection, version_id: int, old: Version, new: Version) -> None:
     before, after = search.metadata_terms(old), search.metadata_terms(new)
-    if gone := [{"term": _hash(term)} for term in before - after]:
+    if gone := [{"term": term_hash(term)} for term in before - after]:
         tx.execute(terms.delete().filter_by(version_id=version_id, hash=sa.bindparam("term")), gone)
     tx.execute(metrics.delete().where(metrics.c.version_id == version_id))
     _add(tx, version_id, new, after - before)
@@ -61,7 +61,9 @@ def _add(tx: Connection, version_id: int, version: Version, added: Collection[st
     owner = {"version_id": version_id}
     timed = owner | {"moment": moment(version.created_at)}
     if added:
-        tx.execute(terms.insert(), [timed | {"hash": each} for each in sorted(map(_hash, added))])
+        tx.execute(
+            terms.insert(), [timed | {"hash": each} for each in sorted(map(term_hash, added))]
+        )
     if version.metrics:
         rows = [owner | {"name": name, "value": value} for name, value in version.metrics.items()]
         tx.execute(metrics.insert(), rows)
@@ -150,7 +152,7 @@ def _filters(wanted: Search, allowed: Scope) -> Iterator[_Filter]:
 
 
 def _having(group: list[str]) -> _Filter:
-    hashes = list(map(_hash, group))
+    hashes = list(map(term_hash, group))
     ids = sa.select(terms.c.version_id).where(terms.c.hash.in_(hashes))
     return _Filter(ids, _passes(ids, terms), hashes[0] if len(hashes) == 1 else None)
 
@@ -174,7 +176,7 @@ def sharing(
     db: Connection, version_id: int, tensors: Collection[str], allowed: Scope, window: Window
 ) -> Page[Sharing]:
     """Other versions with any of these tensor terms, newest first."""
-    hashes = list(map(_hash, tensors))
+    hashes = list(map(term_hash, tensors))
     key = terms.c["moment", "version_id"]
     newest = (
         sa.select(*key)

@@ -237,6 +237,8 @@ def _snapshot(sources: list[str], *, local: bool = False, **options: Any) -> "Sn
     from modelyard.domain.options import parse_options
 
     if not (local or any(map(_is_local, sources))):
+        if sources[1:]:
+            raise InvalidRequest("name one version; `diff` compares two")
         connected = client()
         version = connected.resolve(sources[0])
         name = f"{version.model}@{version.number}"

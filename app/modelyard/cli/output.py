@@ -86,7 +86,7 @@ def cell(value: object, heading: str = "") -> str:
         case int() if heading.startswith("parameter"):
             return f"{value:,}"
         case datetime():
-            return f"{value.astimezone():%F %H:%M}"
+            return f"{value:%FT%H:%M:%SZ}"
         case dict():
             return ", ".join(f"{key}={cell(item)}" for key, item in value.items()) or "-"
         case list():

@@ -243,6 +243,13 @@ def set_gate(
     from modelyard.domain.promotion import Rules, parse_metric_rule
 
     metrics = list(map(parse_metric_rule, metric or ()))
+    if (
+        next(
+            client().search(limit=1, **{"model" if "/" in subject else "namespace": subject}), None
+        )
+        is None
+    ):
+        note(f"Warning: {subject} has no versions yet")
     gate = client().set_gate(
         subject,
         alias,

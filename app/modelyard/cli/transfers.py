@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from modelyard.cli.output import Json, Model, Version, client, emit, group, note, progress
-from modelyard.errors import NotFound
+from modelyard.errors import Conflict, NotFound
 
 app = group()
 
@@ -87,6 +87,8 @@ def push(
             notify=note,
         )
     name = f"{version.model}@{version.number}"
+    if alias and alias.strip().lower() not in version.aliases:
+        raise Conflict(f"{name} has these files, but {alias} is not there; promote it to move that")
     for warning in version.warnings:
         note(f"Warning: {warning}")
     outcome = f"Pushed {name}" if created else f"{name} has these files already"
@@ -114,9 +116,11 @@ def pull(
     from modelyard.domain import display, names
 
     with progress("Pulling") as bar:
-        found, folder, fetched = client().pull(
+        found, folder, fetched, notes = client().pull(
             version, output or names.parse_version(version)[0].name, bar
         )
+    for each in notes:
+        note(each)
     sizes = f"{display.size(found.size)}; fetched {display.size(fetched)}"
     emit(found, as_json, f"Pulled {found.model}@{found.number} into {folder} ({sizes})")
 

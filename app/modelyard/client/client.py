@@ -84,7 +84,7 @@ class Client(Administration):
     def pull(
         self, version: str, folder: Location, progress: pushing.Progress = _silent
     ) -> pulling.Pulled:
-        """Write the version's files into a folder, leaving other files there alone."""
+        """Write the version's files into a folder, in place of those that an earlier pull wrote."""
         found = self.resolve(version)
         path = self._version(f"{found.model}@{found.number}")  # An alias may move meanwhile.
         return pulling.pull(self.http, path, found, Path(folder), progress)

@@ -6,11 +6,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from modelyard.errors import InvalidSetup
+
 DEFAULT_URL = "http://127.0.0.1:8000"
 
 
 def _folder(variable: str, default: str) -> Path:
-    return Path(os.environ.get(variable) or Path(default).expanduser(), "modelyard")
+    # Unlike Path's, this does not raise for a user without a home.
+    return Path(os.environ.get(variable) or os.path.expanduser(default), "modelyard")  # noqa: PTH111
 
 
 def login_file() -> Path:
@@ -42,9 +45,12 @@ def save_login(url: str, token: str) -> None:
 
 
 def _logins() -> dict[str, str]:
-    with suppress(FileNotFoundError):
-        return dict(json.loads(login_file().read_text()))
-    return {}
+    try:
+        return dict(json.loads(login_file().read_text() or "{}"))
+    except FileNotFoundError:
+        return {}
+    except (ValueError, TypeError):
+        raise InvalidSetup(f"{login_file()} is damaged; delete it and log in again") from None
 
 
 def _local_servers() -> dict[str, str]:
@@ -61,7 +67,7 @@ def _local_servers() -> dict[str, str]:
 def announcing(url: str, port: int, token_file: Path) -> Iterator[None]:
     """While a server runs, let its owner's commands on this machine find it."""
     note = None
-    with suppress(OSError, RuntimeError):  # A container may have no home folder.
+    with suppress(OSError):  # A container may have no home folder.
         note = state_folder() / f"server-{port}.json"
         write_privately(note, json.dumps([url, str(token_file.absolute()), os.getpid()]))
     try:

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from blake3 import blake3
 
+from modelyard.client import leftovers
 from modelyard.client.pushing import Progress
 from modelyard.client.transport import PARALLEL, Transport
 from modelyard.domain.description import OPAQUE
@@ -33,6 +34,8 @@ class Pulled(NamedTuple):
     version: Version
     folder: Path
     fetched: int
+    notes: list[str]
+    """About other files in the folder."""
 
 
 class _Place(NamedTuple):
@@ -53,7 +56,9 @@ def pull(http: Transport, path: str, version: Version, folder: Path, progress: P
         with suppress(OSError):  # Not every file system has locks.
             fcntl.flock(lock, fcntl.LOCK_EX)  # Two pulls would write to the same hidden files.
         targets = _targets(folder, version.files)
-        wanted = [file for file in version.files if not _is_current(targets[file.path], file)]
+        wanted = [
+            f for f in version.files if not leftovers.holds(targets[f.path], f.size, f.sha256)
+        ]
         parts = {file.path: _part(targets[file.path]) for file in wanted}
         reusable = (
             _local_chunks(folder, targets) if sum(f.size for f in wanted) > _WORTH_REUSING else {}
@@ -81,7 +86,8 @@ def pull(http: Transport, path: str, version: Version, folder: Path, progress: P
         _verify(wanted, layout, parts, filling, progress)
         for name, part in parts.items():
             part.replace(targets[name])
-        return Pulled(version, folder, sum(future.result() for future in filling.values()))
+        fetched = sum(future.result() for future in filling.values())
+        return Pulled(version, folder, fetched, leftovers.clear(folder, version, wanted))
 
 
 def _targets(folder: Path, files: Iterable[FileInfo]) -> dict[str, Path]:
@@ -94,13 +100,6 @@ def _targets(folder: Path, files: Iterable[FileInfo]) -> dict[str, Path]:
         if target.is_dir() and not target.is_symlink():
             raise InvalidRequest(f"{target} is a folder, where the version has a file")
     return targets
-
-
-def _is_current(target: Path, file: FileInfo) -> bool:
-    if not target.is_file() or target.stat().st_size != file.size:
-        return False
-    with target.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest() == file.sha256
 
 
 def _part(target: Path) -> Path:

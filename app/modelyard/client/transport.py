@@ -53,11 +53,16 @@ class Transport:
         """`body` is bytes, or else goes as JSON. Unless told, only GET is repeated once sent."""
         sent = {"User-Agent": f"modelyard/{__version__}", **(headers or {})}
         if self.token:
+            if not (self.token.isascii() and self.token.isprintable()):
+                raise errors.Unauthenticated("the token has characters that no token has")
             sent["Authorization"] = f"Bearer {self.token}"
-        if body is not None and not isinstance(body, bytes | memoryview):
-            body, sent["Content-Type"] = to_json(body), "application/json"
         given = {key: value for key, value in (query or {}).items() if value not in (None, "")}
-        url = f"{self.url}/api/v1{quote(path)}?{urlencode(given, doseq=True)}".rstrip("?")
+        try:
+            url = f"{self.url}/api/v1{quote(path)}?{urlencode(given, doseq=True)}".rstrip("?")
+            if body is not None and not isinstance(body, bytes | memoryview):
+                body, sent["Content-Type"] = to_json(body), "application/json"
+        except ValueError as failure:
+            raise errors.InvalidRequest("a value cannot be sent as UTF-8 text") from failure
         repeatable = method == "GET" if repeatable is None else repeatable
 
         attempt = 0

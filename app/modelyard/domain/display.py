@@ -84,7 +84,7 @@ def tree(layers: Iterable[Layer], *, internal: bool = False) -> list[tuple[int, 
     rows = []
     for layer in layers:
         shown = internal or not layer.internal
-        name = layer.name if layer.path == ROOT and layer.name else layer.path
+        name = "(model)" if layer.path == ROOT else layer.path
         if layer.parent in depths:
             name = name.removeprefix(f"{layer.parent}/").removeprefix(f"{layer.parent}.")
         depths[layer.path] = depths.get(layer.parent, -1) + shown

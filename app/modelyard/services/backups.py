@@ -3,6 +3,7 @@
 import gzip
 import json
 import zlib
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
@@ -16,9 +17,14 @@ from modelyard.errors import Conflict, DamagedData, InvalidRequest
 from modelyard.services import chunking, stored_format
 from modelyard.services.context import Context
 
+_GZIP = b"\x1f\x8b"
+
 
 def back_up(ctx: Context, path: Path) -> None:
     """The catalog at one moment, while servers run. It has webhook secrets, so it is private."""
+    with suppress(FileNotFoundError), path.open("rb") as earlier:
+        if earlier.read(2) not in (b"", _GZIP):
+            raise InvalidRequest(f"{path} exists and is not a backup; choose another name")
     partial = path.with_name(f"{path.name}.part")
     with (
         disk_errors("the backup"),

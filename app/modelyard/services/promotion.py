@@ -6,7 +6,7 @@ from types import EllipsisType
 
 from modelyard.catalog import aliases, events, models, trash, versions
 from modelyard.catalog.database import Connection
-from modelyard.catalog.tables import LIVE, now
+from modelyard.catalog.tables import LIVE, PURGED, now
 from modelyard.domain.access import Actor, Role
 from modelyard.domain.diff import Snapshot
 from modelyard.domain.names import ModelName, Ref
@@ -42,11 +42,22 @@ def roll_back(ctx: Context, actor: Actor, name: ModelName, request: Request) -> 
         model_id = models.lock(tx, name)
         last = aliases.last_step(tx, model_id, request.alias)
         _expect(name, request, last)
-        earlier = aliases.step(tx, last.undo_to) if last and last.undo_to else None
+        earlier = _step_back(tx, model_id, last) if last else None
         if earlier is None or earlier.version is None:
             raise Conflict(f"{name}@{request.alias} has no earlier version to return to")
         target = versions.locate(tx, name, earlier.version)
         return move(tx, actor.name, name, model_id, target.id, request, earlier)
+
+
+def _step_back(db: Connection, model_id: int, last: aliases.Step) -> aliases.Step | None:
+    """Past the version that has the alias now, and past those that can never come back."""
+    step = last
+    while step.undo_to:
+        step = aliases.step(db, step.undo_to)
+        status = trash.find(db, model_id, step.version or 0)
+        if step.version != last.version and status and status.state != PURGED:
+            return step
+    return None
 
 
 def remove(ctx: Context, actor: Actor, name: ModelName, request: Request) -> None:

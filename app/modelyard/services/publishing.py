@@ -62,8 +62,7 @@ def admit(ctx: Context, push: Push) -> None:
         _authorize(db, push)
         binding.require_sound(db)
         _parents(db, push)
-        if model_id := models.find_id(db, push.model):
-            _check_names(db, model_id, push)
+        _check_names(db, models.find_id(db, push.model), push)
     binding.verify_store(ctx)
 
 
@@ -151,11 +150,13 @@ def _parents(db: Connection, push: Push) -> list[Located]:
     return [browsing.locate(db, push.actor, *each) for each in named]
 
 
-def _check_names(db: Connection, model_id: int, push: Push) -> None:
+def _check_names(db: Connection, model_id: int | None, push: Push) -> None:
     label, alias = push.options.label, push.options.alias
-    if label and aliases.is_alias(db, model_id, label):
+    if label and model_id and aliases.is_alias(db, model_id, label):
         raise Conflict(f"{label!r} is an alias of {push.model}, so it cannot be a label")
-    if alias:
+    if label and aliases.guarding(db, push.model, label):  # It would be a way round the gate.
+        raise Conflict(f"{label!r} is an alias with a gate, so it cannot be a label")
+    if alias and model_id:
         promotion.require_no_label(db, push.model, model_id, alias)
 
 
@@ -184,7 +185,7 @@ def _find_retried(db: Connection, model_id: int | None, push: Push, draft: Draft
             )
         if labelled:
             raise Conflict(f"the label {labelled.label!r} is taken by {labelled}")
-        _check_names(db, model_id, push)
+    _check_names(db, model_id, push)
     if push.options.alias:
         promotion.check_gates(db, push.model, model_id, push.options.alias, draft.version, [])
     return None

@@ -17,10 +17,10 @@ from modelyard.services.context import Context
 
 TOKEN_LIFETIME = timedelta(hours=1)
 
-# Every customer of a public issuer gets tokens with these claims.
-_COMMON_CLAIMS = frozenset(
-    {"iss", "aud", "ref", "ref_type", "ref_path", "ref_protected", "event_name", "environment"}
-    | {"workflow", "pipeline_source", "runner_environment", "repository_visibility", "base_ref"}
+# Other claims, such as the branch, are the same for many customers of a public issuer.
+_OWNER_CLAIMS = frozenset(
+    {"sub", "email", "repository", "repository_id", "repository_owner", "repository_owner_id"}
+    | {"workflow_ref", "project_path", "project_id", "namespace_path", "namespace_id"}
 )
 
 
@@ -65,7 +65,7 @@ def set_rule(ctx: Context, actor: Actor, namespace: str, rule: TrustRule) -> Tru
         if not any(_names_an_owner(*claim) for claim in rule.claims.items()):
             raise InvalidRequest(
                 "the rule would trust other people's jobs: add a claim that names yours, such as "
-                "repository or project_path, with no * before its first '/'"
+                "sub, repository or project_path, with no * before its first '/'"
             )
         if rule.issuer not in trust.all_issuers(tx):
             raise NotFound(
@@ -137,7 +137,7 @@ def _account(namespace: str, rule: str) -> str:
 
 def _names_an_owner(claim: str, pattern: str) -> bool:
     owner = pattern.partition("/")[0]
-    return claim not in _COMMON_CLAIMS and bool(owner) and "*" not in owner
+    return claim in _OWNER_CLAIMS and bool(owner) and "*" not in owner
 
 
 def _matches(value: Any, pattern: str) -> bool:

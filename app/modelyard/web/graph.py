@@ -25,8 +25,10 @@ class Picture(NamedTuple):
 
 
 def flow(layers: list[Layer]) -> tuple[list[Layer], set[tuple[int, int]]]:
-    """The layers that hold no others, and the edges between their positions."""
-    shown = {layer.path: layer for layer in layers if not layer.internal}
+    """The layers that hold no others, and the edges between them. Constants would be clutter."""
+    shown = {
+        layer.path: layer for layer in layers if not layer.internal and layer.type != "Constant"
+    }
     children: dict[str | None, list[Layer]] = defaultdict(list)
     for layer in shown.values():
         children[layer.parent if layer.parent in shown else None].append(layer)

@@ -1,0 +1,46 @@
+"""Files of an earlier version, which a loader might prefer to those just pulled.
+
+Only what a pull itself wrote, and nobody has changed since, is ever removed. The record of that is
+kept outside the folder, which so holds nothing but the version.
+"""
+
+import hashlib
+import json
+from contextlib import suppress
+from pathlib import Path
+
+from modelyard.client import credentials
+from modelyard.domain.versions import FileInfo, Version
+
+_WEIGHTS = (".safetensors", ".onnx", ".bigdl", ".model", ".bin", ".pt", ".h5")
+
+
+def holds(path: Path, size: int, sha256: str) -> bool:
+    if not path.is_file() or path.stat().st_size != size:
+        return False
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest() == sha256
+
+
+def clear(folder: Path, version: Version, written: list[FileInfo]) -> list[str]:
+    """Says what was removed, and which other weights remain."""
+    key = hashlib.sha256(bytes(folder.resolve() / version.model)).hexdigest()[:32]
+    record, own, notes = credentials.state_folder() / f"pulled-{key}.json", {}, []
+    with suppress(OSError, ValueError):
+        own = dict(json.loads(record.read_text()))
+    present = {(folder / file.path).lstat().st_ino for file in version.files}
+    for name, (size, sha256) in own.items():
+        path = folder / name
+        if holds(path, size, sha256) and path.lstat().st_ino not in present:
+            path.unlink()
+            notes.append(f"Removed {path}, which an earlier pull of {version.model} wrote")
+    own = {name: facts for name, facts in own.items() if (folder / name).exists()}
+    with suppress(OSError):
+        own |= {file.path: (file.size, file.sha256) for file in written}
+        credentials.write_privately(record, json.dumps(own))
+    others = (path for path in sorted(folder.iterdir()) if path.suffix.lower() in _WEIGHTS)
+    return notes + [
+        f"Warning: {path} is not part of this version"
+        for path in others
+        if path.lstat().st_ino not in present
+    ]

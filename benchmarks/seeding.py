@@ -1,0 +1,82 @@
+"""Fills a catalog quickly, by copying the rows of one real version with other names and tags.
+
+Both registries get the same: `models` models, each with the alias prod, whose versions have a
+`batch` tag that 100 versions share, and a `stage` tag that all do.
+"""
+
+import itertools
+
+import sqlalchemy as sa
+
+from modelyard.catalog import search
+
+
+def _each(models, versions):
+    for model, number in itertools.product(range(models), range(1, versions + 1)):
+        index = model * versions + number
+        tags = {"batch": f"b{index % max(1, models * versions // 100)}", "stage": "trained"}
+        yield index, model, number, tags
+
+
+def _fill(url, copy):
+    engine, schema = sa.create_engine(url), sa.MetaData()
+    schema.reflect(engine)
+    with engine.begin() as db:
+
+        def add(name, changes):
+            table = schema.tables[name]
+            template = dict(db.execute(table.select().limit(1)).one()._mapping)
+            while batch := [template | each for each in itertools.islice(changes, 10_000)]:
+                db.execute(table.insert(), batch)
+
+        copy(add)
+        db.exec_driver_sql("ANALYZE" if engine.name == "postgresql" else "SELECT 1")
+    engine.dispose()
+
+
+def modelyard(url, models, versions):
+    """Copies the first version in the catalog, which needs an alias."""
+    base = 10**7  # Above any id in use.
+
+    def copy(add):
+        def rows(make):
+            return (make(*each) for each in _each(models, versions))
+
+        add("models", (
+            {"id": base + m, "name": f"seed/m{m:06}", "latest": versions, "last_number": versions}
+            for m in range(models)
+        ))  # fmt: skip
+        add("versions", rows(lambda i, m, n, tags: {
+            "id": base + i, "model_id": base + m, "number": n, "tags": tags, "moment": i,
+            "public_id": f"{i:040x}", "metrics": {"accuracy": i % 97 / 100},
+        }))  # fmt: skip
+        add("files", rows(lambda i, *_: {"version_id": base + i}))
+        add("terms", (
+            {"version_id": base + i, "moment": i, "hash": search.term_hash(term)}
+            for i, _, _, tags in _each(models, versions)
+            for term in ("namespace:seed", *(f"tag:{k}={v}" for k, v in tags.items()))
+        ))  # fmt: skip
+        add("aliases", (
+            {"model_id": base + m, "version_id": base + m * versions + 1} for m in range(models)
+        ))  # fmt: skip
+
+    _fill(url, copy)
+
+
+def mlflow(url, models, versions):
+    """Copies the first version in the catalog, which needs an alias and a tag."""
+
+    def copy(add):
+        add("registered_models", ({"name": f"m{m:06}"} for m in range(models)))
+        add("model_versions", (
+            {"name": f"m{m:06}", "version": n, "creation_time": i, "last_updated_time": i}
+            for i, m, n, _ in _each(models, versions)
+        ))  # fmt: skip
+        add("model_version_tags", (
+            {"name": f"m{m:06}", "version": n, "key": key, "value": value}
+            for _, m, n, tags in _each(models, versions)
+            for key, value in tags.items()
+        ))  # fmt: skip
+        add("registered_model_aliases", ({"name": f"m{m:06}", "version": 1} for m in range(models)))
+
+    _fill(url, copy)
