@@ -1,16 +1,18 @@
 """Times Modelyard beside MLflow, in turns, and prints medians and ratios."""
 
 import argparse
+import hashlib
 import itertools
 import os
 import tempfile
+import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from benchmarks import models
 from benchmarks.contenders import MLflow, Modelyard, memory, rate
-from benchmarks.timing import heading, in_turns, ms, row, seconds
+from benchmarks.timing import heading, in_turns, ms, row, seconds, warm_memory
 from tests.support.programs import Minio, Postgres
 
 MODELS, VERSIONS = 1000, 100
@@ -18,7 +20,14 @@ MODELS, VERSIONS = 1000, 100
 
 def compare(title, pair, runs, prepare):
     """`prepare(contender)` gives the call to time."""
-    ours, theirs = in_turns(pair, runs, lambda each: seconds(prepare(each)))
+
+    def measure(each):
+        call = prepare(each)
+        if " MB" in title and not os.environ.get("COLD_MEMORY"):
+            warm_memory()
+        return seconds(call)
+
+    ours, theirs = in_turns(pair, runs, measure)
     row(title, ms(ours), ms(theirs), f"{theirs / ours:.1f}x")
 
 
@@ -32,6 +41,13 @@ def transfers(pair, runs, folder):
     for kind in models.KINDS:
         paths = models.write(folder / kind, kind, 4096, 4)
         compare(f"First push, 268 MB, {kind}", pair, runs, partial(push, paths))
+    data = memoryview(paths[0].read_bytes())
+    for title, call in (
+        ("SHA-256", partial(hashlib.sha256, data)),
+        ("Storing", partial(pair[0].store_alone, data)),
+    ):
+        warm_memory()
+        row(f"{title} alone, 268 MB", ms(min(seconds(call) for _ in range(3))), "", "")
     compare("Pull, 268 MB", pair, runs, lambda each: partial(each.pull, names[each], paths[0]))
 
 
@@ -50,7 +66,7 @@ def clients(pair, runs, folder):
         return partial(each.client_pull, names[each], tempfile.mkdtemp(dir=folder))
 
     compare("Client: first push, 277 MB", pair, runs, partial(push, lambda each: each.fresh_name()))
-    compare("Client: push of a new head, 3%", pair, runs, partial(push, names.get))
+    compare("Client: push of a new head, 3% of 277 MB", pair, runs, partial(push, names.get))
     compare("Client: pull, 277 MB", pair, runs, pull)
 
 
@@ -102,6 +118,7 @@ def main():
             heading(title, "Modelyard", "MLflow", "Ratio")
             for part in args.parts:
                 PARTS[part](pair, args.runs, folder)
+            time.sleep(3)
             ours, theirs = map(memory, pair)
             row("Server memory", f"{ours:,.0f} MB", f"{theirs:,.0f} MB", f"{theirs / ours:.1f}x")
 

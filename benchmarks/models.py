@@ -8,13 +8,13 @@ from modelyard.formats import bigdl
 from tests.support import exports
 from tests.support.building import Builder
 
-KINDS = ("BigDL", "BigDL, two files", "ONNX", "safetensors")
+KINDS = ("BigDL", "two-file BigDL", "ONNX", "safetensors")
 
 
 def write(folder, kind, width, depth, seed=0):
     """A stack of `depth` square layers. Gives the files."""
     folder.mkdir(parents=True, exist_ok=True)
-    if kind.startswith("BigDL"):
+    if kind.endswith("BigDL"):
         paths = [folder / "net.bigdl", folder / "net.weights"][: 1 + ("two" in kind)]
         bigdl.save(Builder(seed).perceptron(*[width] * (depth + 1)), *paths)
         return paths

@@ -297,6 +297,7 @@ def upgrade() -> None:
         sa.Column("moment", Big, nullable=False),
         sa.Column("created_at", Time, nullable=False),
         sa.Column("created_by", Text, nullable=False),
+        sa.Column("files", sa.JSON, nullable=False),
         sa.ForeignKeyConstraint(["model_id"], ["models.id"], name="fk_versions_model_id"),
         sa.ForeignKeyConstraint(
             ["namespace_id"], ["namespaces.id"], name="fk_versions_namespace_id"

@@ -10,6 +10,7 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 from modelyard.api import callers
+from modelyard.api.threads import look_up
 from modelyard.domain import names, options, paging
 from modelyard.domain.access import Actor
 from modelyard.services.context import Context
@@ -35,10 +36,11 @@ Ctx = Annotated[Context, Depends(_context)]
 _bearer = HTTPBearer(auto_error=False)
 
 
-def _caller(
+async def _caller(
     request: Request, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
 ) -> Actor:
-    return callers.identify(request, credentials.credentials if credentials else None)
+    token = credentials.credentials if credentials else None
+    return await look_up(request.app.state.context, callers.identify, request, token)
 
 
 async def _model_name(namespace: str, name: str) -> names.ModelName:

@@ -27,10 +27,10 @@ class Database:
             # Reads need no transaction, and `write` begins its own.
             isolation_level="AUTOCOMMIT",
             pool_size=16,
-            max_overflow=0,
+            max_overflow=-1 if self.is_sqlite else 0,
             pool_timeout=timeout,
             pool_use_lifo=True,
-            pool_pre_ping=not self.is_sqlite,
+            pool_recycle=-1 if self.is_sqlite else 240,  # Firewalls drop idle ones in silence.
             hide_parameters=True,
             connect_args={"timeout": timeout} if self.is_sqlite else {},
             json_serializer=lambda value: to_json(value).decode(),
@@ -45,6 +45,7 @@ class Database:
             from modelyard.catalog import postgres
 
             postgres.limit_waits(self.engine, timeout)
+            sa.event.listen(self.engine, "checkout", postgres.refuse_closed)
 
     @contextmanager
     def read(self) -> Iterator[Connection]:

@@ -1,6 +1,7 @@
-"""Makes psycopg give up on a server that has stopped answering, which it never does by itself."""
+"""Notices a PostgreSQL server that has gone or stopped answering."""
 
 import math
+import select
 import time
 from collections.abc import Generator
 from typing import Any
@@ -9,7 +10,17 @@ import psycopg
 import sqlalchemy as sa
 
 
+def refuse_closed(connection: psycopg.Connection[Any], *_: object) -> None:
+    """An idle connection has something to read only when it was ended. This saves a ping."""
+    poller = select.poll()
+    poller.register(connection.fileno(), select.POLLIN)
+    if poller.poll(0):
+        raise sa.exc.DisconnectionError
+
+
 def limit_waits(engine: sa.Engine, seconds: float) -> None:
+    """psycopg never gives up by itself."""
+
     class Impatient(psycopg.Connection[Any]):
         def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
             return super().wait(_watched(gen, self, seconds), *args, **kwargs)

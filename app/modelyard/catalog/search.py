@@ -123,9 +123,8 @@ def find(db: Connection, wanted: Search, allowed: Scope, window: Window) -> Page
 def _fewest(db: Connection, filters: list[_Filter]) -> list[int] | None:
     """The versions that pass some filter that few pass."""
     for each in filters:
-        counted = sa.select(sa.func.count()).select_from(each.ids.limit(FEW + 1).subquery())
-        if (db.scalar(counted) or 0) <= FEW:
-            return list(db.scalars(each.ids))
+        if len(found := list(db.scalars(each.ids.limit(FEW + 1)).all())) <= FEW:
+            return found
     return None
 
 

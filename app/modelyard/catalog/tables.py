@@ -193,6 +193,7 @@ versions = Table(
     _required("moment", Big),  # created_at in microseconds, as the search index has it.
     _required("created_at", Time),
     _required("created_by", Text),
+    _required("files", Json),  # As in the table of files, so that one row gives a whole version.
     UniqueConstraint("model_id", "number"),
     UniqueConstraint("model_id", "label"),
     Index(None, "moment", "id"),

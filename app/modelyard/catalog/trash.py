@@ -98,6 +98,7 @@ def empty(tx: Connection, version_id: int) -> None:
         "metrics": {},
         "details": {},
         "warnings": [],
+        "files": [],
     }
     unknown = dict.fromkeys(("inputs", "outputs", "source"))
     tx.execute(versions.update().where(versions.c.id == version_id).values(blank | unknown))

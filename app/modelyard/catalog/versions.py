@@ -1,16 +1,15 @@
 """Finding and reading visible versions."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from modelyard.catalog import models as model_queries
 from modelyard.catalog import trash
 from modelyard.catalog.database import Connection
-from modelyard.catalog.tables import LIVE, PURGED, TRASHED, aliases, files, models, versions
+from modelyard.catalog.tables import LIVE, PURGED, TRASHED, aliases, models, versions
 from modelyard.domain.derivation import Derivation
 from modelyard.domain.description import Port
 from modelyard.domain.names import LATEST, ModelName, Ref
@@ -37,40 +36,56 @@ class Located(NamedTuple):
 
 _REF: sa.BindParameter[Ref] = sa.bindparam("ref")
 _IDS: sa.BindParameter[list[int]] = sa.bindparam("ids", expanding=True)
-_LOCATE = (
-    sa.select(*versions.c["id", "number", "public_id", "format", "created_at"])
-    .select_from(versions.join(models))
-    .where(models.c.name == sa.bindparam("model"), versions.c.state == LIVE)
-)
-_BY_NUMBER = _LOCATE.where(versions.c.number == _REF)
-_LATEST = _LOCATE.where(versions.c.number == models.c.latest)
-_BY_NAME = (
-    _LOCATE.where(
-        aliases.c.model_id == models.c.id,
-        aliases.c.name == _REF,
-        aliases.c.version_id == versions.c.id,
-    ),
-    _LOCATE.where(versions.c.label == _REF),
-    _LOCATE.where(versions.c.public_id == _REF),
-)
-_LOAD = sa.select(versions, models.c.name).join(models).where(versions.c.id.in_(_IDS))
-_FILES = (
-    sa.select(*files.c["version_id", "path", "size", "sha256", "role"])
-    .where(files.c.version_id.in_(_IDS))
-    .order_by(files.c.version_id, files.c.folded_path)
-)
 _ALIASES = (
-    sa.select(aliases.c.version_id, aliases.c.name)
-    .where(aliases.c.version_id.in_(_IDS))
-    .order_by(aliases.c.name)
+    sa.select(sa.func.aggregate_strings(aliases.c.name, " "))
+    .where(aliases.c.version_id == versions.c.id)
+    .correlate(versions)
+    .scalar_subquery()
 )
+_PLAIN = [name for name in Version.__dataclass_fields__ if name in versions.c and name != "id"]
+_FIELDS = [*_PLAIN, "id", "model", "aliases"]
+_WHOLE = sa.select(*versions.c[*_PLAIN, "public_id"], models.c.name, _ALIASES, versions.c.id)
+_LOAD = _WHOLE.select_from(versions.join(models)).where(versions.c.id.in_(_IDS))
+
+_Query = sa.Select[*tuple[Any, ...]]
+
+
+def _by_ref(columns: _Query) -> dict[str, list[_Query]]:
+    """For each kind of ref, the queries to try in turn."""
+    query = columns.select_from(versions.join(models))
+    query = query.where(models.c.name == sa.bindparam("model"), versions.c.state == LIVE)
+    aliased = aliases.c.model_id == models.c.id, aliases.c.version_id == versions.c.id
+    return {
+        "latest": [query.where(versions.c.number == models.c.latest)],
+        "number": [query.where(versions.c.number == _REF)],
+        "name": [
+            query.where(aliases.c.name == _REF, *aliased),
+            query.where(versions.c.label == _REF),
+            query.where(versions.c.public_id == _REF),
+        ],
+    }
+
+
+_LOCATE = _by_ref(sa.select(*versions.c["id", "number", "public_id", "format", "created_at"]))
+_GET = _by_ref(_WHOLE)
+_LABELLED = sa.select(versions.c.number).filter_by(model_id=sa.bindparam("model"), label=_REF)
 
 
 def locate(db: Connection, name: ModelName, ref: Ref) -> Located:
-    queries = (_LATEST,) if ref == LATEST else (_BY_NUMBER,) if isinstance(ref, int) else _BY_NAME
-    for query in queries:
+    row = _find(db, _LOCATE, name, ref)
+    return Located(row[0], name, *row[1:])
+
+
+def get(db: Connection, name: ModelName, ref: Ref) -> Version:
+    return _version(_find(db, _GET, name, ref))
+
+
+def _find(db: Connection, queries: dict[str, list[_Query]], name: ModelName, ref: Ref) -> Any:
+    for query in queries[
+        "latest" if ref == LATEST else "number" if isinstance(ref, int) else "name"
+    ]:
         if row := db.execute(query, {"model": str(name), "ref": ref}).first():
-            return Located(row[0], name, *row[1:])
+            return row
     model_id = model_queries.find_id(db, name)
     status = trash.find(db, model_id, ref) if model_id else None
     if status and status.state in (TRASHED, PURGED):
@@ -83,8 +98,7 @@ def locate(db: Connection, name: ModelName, ref: Ref) -> Located:
 
 def label_number(db: Connection, model_id: int, label: str) -> int | None:
     """Of a version in any state, since a label is permanent."""
-    query = sa.select(versions.c.number).where(versions.c.model_id == model_id)
-    return db.execute(query.where(versions.c.label == label)).scalar()
+    return db.execute(_LABELLED, {"model": model_id, "ref": label}).scalar()
 
 
 def input_shapes(db: Connection, version_id: int) -> list[InputShape]:
@@ -111,43 +125,18 @@ def page(db: Connection, name: ModelName, window: Window) -> Page[Version]:
 
 def load(db: Connection, ids: Sequence[int]) -> list[Version]:
     """In the order of `ids`."""
-    wanted = {"ids": ids}
-    listed: dict[int, list[FileInfo]] = defaultdict(list)
-    for version_id, *info in db.execute(_FILES, wanted):
-        listed[version_id].append(FileInfo(*info))
-    named: dict[int, list[str]] = defaultdict(list)
-    for version_id, alias in db.execute(_ALIASES, wanted):
-        named[version_id].append(alias)
-    found = {
-        row.id: Version(
-            id=row.public_id,
-            model=row.name,
-            number=row.number,
-            label=row.label,
-            aliases=named[row.id],
-            format=row.format,
-            parameter_count=row.parameter_count,
-            fingerprint=row.fingerprint,
-            inspected=row.inspected,
-            non_finite_count=row.non_finite_count,
-            inputs=row.inputs and [Port(**port) for port in row.inputs],
-            outputs=row.outputs and [Port(**port) for port in row.outputs],
-            declared=row.declared,
-            details=row.details,
-            warnings=row.warnings,
-            size=row.size,
-            files=listed[row.id],
-            description=row.description,
-            tags=row.tags,
-            metrics=row.metrics,
-            derivation=row.derivation and Derivation(**row.derivation),
-            source=row.source and Source(**row.source),
-            created_at=row.created_at,
-            created_by=row.created_by,
-        )
-        for row in db.execute(_LOAD, wanted)
-    }
+    found = {row[-1]: _version(row) for row in db.execute(_LOAD, {"ids": ids}).all()}
     return [found[version_id] for version_id in ids]
+
+
+def _version(row: Any) -> Version:
+    fields = dict(zip(_FIELDS, row, strict=False))
+    fields["aliases"] = sorted((fields["aliases"] or "").split())
+    for name, kind in (("files", FileInfo), ("inputs", Port), ("outputs", Port)):
+        fields[name] = fields[name] and [kind(**each) for each in fields[name]]
+    fields["derivation"] = fields["derivation"] and Derivation(**fields["derivation"])
+    fields["source"] = fields["source"] and Source(**fields["source"])
+    return Version(**fields)
 
 
 def update_metadata(tx: Connection, version_id: int, version: Version) -> None:

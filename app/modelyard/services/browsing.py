@@ -71,7 +71,8 @@ def list_sharing(
 
 def get_version(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Version:
     with ctx.db.read() as db:
-        return versions.load(db, [locate(db, actor, name, ref).id])[0]
+        permissions.require(db, actor, Role.READER, name.namespace)
+        return versions.get(db, name, ref)
 
 
 def list_layers(

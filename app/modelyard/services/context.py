@@ -73,6 +73,7 @@ class Context:
         self.writers = Pool(12, "write")
         self.readers = Pool(8, "read")
         self.senders = Pool(8, "send")
+        self.lookups = Pool(40, "look up")
         self.committers = Pool(settings.max_uploads, "commit")
         self._chores = Pool(1, "chore")
         self._waiting: set[Hashable] = set()
@@ -94,14 +95,8 @@ class Context:
 
     def close(self) -> None:
         self.stopping.set()
-        for pool in (
-            self.committers,
-            self.hashers,
-            self.writers,
-            self.readers,
-            self.senders,
-            self._chores,
-        ):
+        pools = self.committers, self.hashers, self.writers, self.readers, self.senders
+        for pool in (*pools, self.lookups, self._chores):
             pool.shutdown()
         self.db.close()
 

@@ -8,7 +8,15 @@ import sqlalchemy as sa
 
 from modelyard.catalog import binding as binding_row
 from modelyard.errors import CatalogMismatch
-from modelyard.services import binding, collecting, deleting, settling, stored_format, tokens
+from modelyard.services import (
+    binding,
+    collecting,
+    deleting,
+    memory,
+    settling,
+    stored_format,
+    tokens,
+)
 from modelyard.services.context import Context, log, logging_failure
 from modelyard.services.deliveries import Dispatcher
 
@@ -62,8 +70,10 @@ def start_upkeep(ctx: Context) -> list[threading.Thread]:
         thread.start()
         return thread
 
+    memory.share_heap()
     threads = [
         repeat(0.5, "dispatching webhooks", Dispatcher(ctx).dispatch),
+        repeat(2, "returning memory", memory.trim),
         repeat(30, "settling dead pushes", lambda: settling.settle_abandoned(ctx)),
         repeat(30, "writing trash marks", lambda: deleting.write_marks(ctx)),
     ]

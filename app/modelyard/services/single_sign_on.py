@@ -7,7 +7,7 @@ replica can finish what another began.
 from typing import Any
 
 from modelyard.errors import NotFound, Unauthenticated, Unavailable
-from modelyard.services import oidc, signing_in
+from modelyard.services import signing_in
 from modelyard.services.context import Context
 from modelyard.services.tokens import hash_secret
 
@@ -25,6 +25,8 @@ def start(ctx: Context, secret: str, callback: str) -> str:
 def finish(ctx: Context, secret: str, callback: str, state: str, code: str) -> str:
     import httpx
     from authlib.common.errors import AuthlibBaseError
+
+    from modelyard.services import oidc
 
     expected, nonce, verifier = _values(secret)
     if not secret or state != expected:
@@ -49,6 +51,8 @@ def _values(secret: str) -> list[str]:
 
 
 def _configuration(ctx: Context) -> dict[str, Any]:
+    from modelyard.services import oidc
+
     if not ctx.settings.oidc_issuer:
         raise NotFound("single sign-on is not set up")
     return oidc.provider(ctx.settings.oidc_issuer).configuration

@@ -15,6 +15,7 @@ from modelyard.api.dependencies import (
     Text,
     Window,
 )
+from modelyard.api.threads import look_up
 from modelyard.domain.description import Layer, Tensor
 from modelyard.domain.diff import Diff
 from modelyard.domain.names import parse_version
@@ -60,8 +61,8 @@ def list_versions(ctx: Ctx, actor: Caller, name: Name, window: Window) -> Page[V
 
 
 @router.get(VERSION)
-def get_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> Version:
-    return browsing.get_version(ctx, actor, name, ref)
+async def get_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> Version:
+    return await look_up(ctx, browsing.get_version, ctx, actor, name, ref)
 
 
 @router.get(VERSION + "/layers")

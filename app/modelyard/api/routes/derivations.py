@@ -11,9 +11,9 @@ from modelyard.api.routes.pushes import (
     VersionQuery,
     answer,
     retry_response,
-    run_heavy,
 )
 from modelyard.api.sending import download_route, send
+from modelyard.api.threads import run_heavy
 from modelyard.domain.versions import QuantizedVersion, Version
 from modelyard.services import deriving, publishing
 from modelyard.services.publishing import Push

@@ -1,13 +1,12 @@
-from collections.abc import Callable
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
-from anyio import CapacityLimiter, to_thread
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from pydantic import Field
 
 from modelyard.api import receiving
 from modelyard.api.dependencies import MODEL, Caller, Ctx, Name, Strict
+from modelyard.api.threads import run_heavy
 from modelyard.domain.options import PushOptions, parse_options, parse_text
 from modelyard.domain.versions import Verdict, Version
 from modelyard.errors import InvalidRequest
@@ -16,8 +15,6 @@ from modelyard.formats.inspection import check_choice
 from modelyard.services import publishing
 from modelyard.services.publishing import Published, Push
 from modelyard.services.spool import Spool
-
-T = TypeVar("T")
 
 router = APIRouter(tags=["Push"])
 
@@ -57,12 +54,6 @@ async def _idempotency_key(idempotency_key: Annotated[str, Header()] = "") -> st
 
 
 IdempotencyKey = Annotated[str, Depends(_idempotency_key)]
-
-
-async def run_heavy(request: Request, work: Callable[[], T]) -> T:
-    """On threads of its own, so that reads never queue behind inspections."""
-    limiter: CapacityLimiter = request.app.state.heavy
-    return await to_thread.run_sync(work, limiter=limiter)
 
 
 def retry_response(model: type) -> dict[int | str, dict[str, Any]]:
