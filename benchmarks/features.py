@@ -62,7 +62,7 @@ def operations(server, name, paths):
         "Command: diff": partial(command, server, "diff", f"{name}@1", "2"),
     }
     if paths[0].suffix == ".bigdl":
-        other = "bigdl" if paths[1:] else "bigdl-weights"
+        other = "single.bigdl" if paths[1:] else "weights.bin"
         found["Convert"] = get(f"/api/v1{version}/converted/{other}")
         found["Quantize"] = partial(server.client.quantize, f"{name}@1")
     return found

@@ -187,10 +187,12 @@ def test_importing_the_client_loads_no_server_code():
 def test_a_pull_removes_only_what_a_pull_wrote_and_nobody_changed(shell, tmp_path):
     old = {"model.safetensors": safetensors.numpy.save(exports.tensors()), "a.txt": b"a"}
     new, mine = exports.sharded(exports.tensors(1)), {"a.txt": b"b", "mine.onnx": b""}
-    shell.publish(old)
+    shell.publish(old | {"shared.txt": b"s"})
+    shell.publish({"shared.txt": b"s"}, "/models/team/other", format="opaque")
     shell.publish(new)
     with Client() as client:
         client.pull("team/net@1", tmp_path / "out")
+        client.pull("team/other", tmp_path / "out")
         removed, warning = client.pull("team/net@2", write(tmp_path / "out", mine)).notes
-    assert contents(tmp_path / "out") == new | mine
+    assert contents(tmp_path / "out") == new | mine | {"shared.txt": b"s"}
     assert ("model.safetensors" in removed, "mine.onnx" in warning) == (True, True)

@@ -66,6 +66,9 @@ def test_from_sign_in_to_rollback(page, tmp_path, prefix):
         page.get_by_label("Alias").fill("prod")
         page.get_by_label("Metrics").fill("f1>=0.85")
         press(page, "Save the gate")
+        page.get_by_text("Change prod on all models").click()
+        page.get_by_label("No NaN").first.check()
+        press(page, "Save the gate")
         expect(begin_promotion(page, url, 2)).to_contain_text("must be at least 0.85")
         expect(page.get_by_role("button", name="Promote")).to_have_count(0)
         for number in (1, 3):

@@ -24,23 +24,28 @@ def holds(path: Path, size: int, sha256: str) -> bool:
 
 def clear(folder: Path, version: Version, written: list[FileInfo]) -> list[str]:
     """Says what was removed, and which other weights remain."""
-    key = hashlib.sha256(bytes(folder.resolve() / version.model)).hexdigest()[:32]
-    record, own, notes = credentials.state_folder() / f"pulled-{key}.json", {}, []
+    key = hashlib.sha256(bytes(folder.resolve())).hexdigest()[:32]
+    record, notes = credentials.state_folder() / f"pulled-{key}.json", []
+    own: dict[str, tuple[int, str]] = {}
+    used: dict[str, list[str]] = {}  # By each model that was pulled here.
     with suppress(OSError, ValueError):
-        own = dict(json.loads(record.read_text()))
-    present = {(folder / file.path).lstat().st_ino for file in version.files}
+        own, used = json.loads(record.read_text())
+    used[version.model] = [file.path for file in version.files]
+    # By inode, since a file can be reached by a link, or in another letter case.
+    needed = (folder / name for names in used.values() for name in names)
+    present = {path.stat().st_ino for path in needed if path.exists()}
     for name, (size, sha256) in own.items():
         path = folder / name
-        if holds(path, size, sha256) and path.lstat().st_ino not in present:
+        if path.exists() and path.stat().st_ino not in present and holds(path, size, sha256):
             path.unlink()
-            notes.append(f"Removed {path}, which an earlier pull of {version.model} wrote")
+            notes.append(f"Removed {path}, which an earlier pull wrote")
     own = {name: facts for name, facts in own.items() if (folder / name).exists()}
+    own |= {file.path: (file.size, file.sha256) for file in written}
     with suppress(OSError):
-        own |= {file.path: (file.size, file.sha256) for file in written}
-        credentials.write_privately(record, json.dumps(own))
+        credentials.write_privately(record, json.dumps([own, used]))
     others = (path for path in sorted(folder.iterdir()) if path.suffix.lower() in _WEIGHTS)
     return notes + [
         f"Warning: {path} is not part of this version"
         for path in others
-        if path.lstat().st_ino not in present
+        if path.name not in used[version.model]
     ]

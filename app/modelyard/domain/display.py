@@ -40,13 +40,21 @@ def rules(found: Rules) -> list[str]:
     flags = [
         name for name in ("protected", "compatible", "finite", "inspected") if getattr(found, name)
     ]
-    said = [*flags, *(f"tag {tag}" for tag in found.tags)]
-    for rule in found.metrics:
-        bounds = [
-            f"{sign} {at}" for sign, at in (("≥", rule.min), ("≤", rule.max)) if at is not None
-        ]
-        said.append(" ".join([rule.name, *bounds, *(["no worse"] if rule.no_worse else [])]))
+    said = [*flags, *(f"tag {tag}" for tag in found.tags), *metric_rules(found)]
     return said + [f"approvals: {found.approvals}"] * bool(found.approvals)
+
+
+def metric_rules(found: Rules) -> Iterator[str]:
+    """As `parse_metric_rule` reads them."""
+    for rule in found.metrics:
+        ends = ((">=", rule.min), ("<=", rule.max))
+        bounds = [f"{sign}{at}" for sign, at in ends if at is not None]
+        if rule.no_worse:
+            sign, way = (">=", -1) if rule.no_worse == "higher_is_better" else ("<=", 1)
+            bounds.append(
+                f"{sign}current" + (f"{way * rule.tolerance:+}" if rule.tolerance else "")
+            )
+        yield from (rule.name + bound for bound in bounds or [""])
 
 
 def changes(diff: Diff) -> Iterator[tuple[str, str, str, str]]:

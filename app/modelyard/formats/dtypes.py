@@ -1,8 +1,8 @@
 """Element types, by the names that the catalog shows."""
 
+from functools import cache
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 _NATIVE = (
@@ -22,13 +22,19 @@ PACKED_BITS = {
 }
 """Types that files pack without gaps, low bits first. Decoded, each element takes a byte."""
 
-NUMPY: dict[str, np.dtype[Any]] = {
-    **{name: np.dtype(name) for name in _NATIVE.split()},
-    **{name: np.dtype(getattr(ml_dtypes, name)) for name in (*_EXTENDED.split(), *PACKED_BITS)},
-    "char": np.dtype("uint16"),  # A UTF-16 code unit.
-    "string": np.dtype(object),  # Elements of both are `bytes`; a string's are UTF-8.
-    "bytes": np.dtype(object),
-}
+NAMES = (*_NATIVE.split(), *_EXTENDED.split(), *PACKED_BITS, "char", "string", "bytes")
+
+
+@cache
+def numpy(dtype: str) -> np.dtype[Any]:
+    if is_text(dtype):
+        return np.dtype(object)  # Elements are `bytes`; a string's are UTF-8.
+    if dtype in PACKED_BITS or dtype in _EXTENDED.split():
+        import ml_dtypes  # It takes longer to load than most models do to inspect.
+
+        extended: type[np.generic] = getattr(ml_dtypes, dtype)
+        return np.dtype(extended)
+    return np.dtype("uint16" if dtype == "char" else dtype)  # A char is a UTF-16 code unit.
 
 
 def is_text(dtype: str) -> bool:
@@ -41,11 +47,11 @@ def is_float(dtype: str) -> bool:
 
 def byte_size(dtype: str, count: int) -> int:
     """Of numbers in a file, at a fixed width."""
-    return -(-count * PACKED_BITS.get(dtype, 8 * NUMPY[dtype].itemsize) // 8)
+    return -(-count * PACKED_BITS.get(dtype, 8 * numpy(dtype).itemsize) // 8)
 
 
 def portable(dtype: str) -> np.dtype[Any]:
     """The type itself if plain NumPy has it, or else one that holds all its values exactly."""
     if dtype in PACKED_BITS or dtype in _EXTENDED.split():
         return np.dtype("float32" if is_float(dtype) else dtype[:-1] + "8")
-    return NUMPY[dtype]
+    return numpy(dtype)

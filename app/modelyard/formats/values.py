@@ -52,7 +52,7 @@ def reach(shape: tuple[int, ...], strides: tuple[int, ...]) -> int:
 
 
 def decode(dtype: str, encoding: Encoding, data: memoryview) -> Array:
-    kind = dtypes.NUMPY[dtype]
+    kind = dtypes.numpy(dtype)
     if encoding == "fields" and not dtypes.is_text(dtype):
         fixed = kind.kind == "c" or dtype in ("float32", "float64")
         return decode(dtype, "little" if fixed else "varint", join_fields(data))

@@ -104,3 +104,8 @@ def list_descents(
         permissions.require(db, actor, Role.READER, name.namespace)
         allowed = namespaces.scope(db, actor)
         return lineage.descents(db, models.visible_id(db, name), numbers, allowed, 20)
+
+
+def list_ancestors(ctx: Context, actor: Actor, name: ModelName, ref: Ref, of: Layer) -> list[Layer]:
+    with ctx.db.read() as db:
+        return contents.ancestors(db, locate(db, actor, name, ref).id, of)

@@ -155,6 +155,7 @@ def check_gates(
         raise GateFailed(
             f"the gate on {name}@{alias} refuses this version ({'; '.join(failed)})",
             checks=list(map(asdict, checks)),
+            candidate=version.number or None,
         )
     return checks
 

@@ -93,7 +93,7 @@ def as_npy(
     elif dtypes.is_text(dtype):
         text = npy.fixed_width(reader.array(tensor), dtype)
         kind, body = text.dtype, [text.tobytes()]
-    elif tensor.placement.is_plain and kind == dtypes.NUMPY[dtype]:
+    elif tensor.placement.is_plain and kind == dtypes.numpy(dtype):
         body = list(reader.extents(tensor))
     else:
         body = [Stream(count * kind.itemsize, lambda: npy.body(reader.array(tensor), kind))]
@@ -119,14 +119,14 @@ def as_safetensors(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Dow
     # Wide types first, which aligns every tensor; then in stored order, to read each chunk once.
     kept = sorted(
         (each for each in found if kinds[each.info.name] in layout.CODES),
-        key=lambda each: (-dtypes.NUMPY[kinds[each.info.name]].itemsize, each.placement[:3]),
+        key=lambda each: (-dtypes.numpy(kinds[each.info.name]).itemsize, each.placement[:3]),
     )
     metadata = {"source": str(reader.version)}
     if omitted := [name for name, dtype in kinds.items() if dtype not in layout.CODES]:
         metadata["omitted"] = "\n".join(omitted)
 
     def converted(tensor: StoredTensor, dtype: str) -> Iterator[Data]:
-        yield from npy.body(reader.array(tensor), dtypes.NUMPY[dtype])
+        yield from npy.body(reader.array(tensor), dtypes.numpy(dtype))
 
     listed = [(each.info.name, kinds[each.info.name], each.info.shape) for each in kept]
     segments: list[Segment] = [layout.write_header(listed, metadata)]

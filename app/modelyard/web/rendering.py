@@ -1,6 +1,7 @@
 """Templates to responses. Everything is escaped, and the browser is told to load only our files."""
 
 from datetime import datetime
+from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -28,7 +29,7 @@ _HEADERS = {
     "Cache-Control": "no-store",
 }
 
-_markdown = MarkdownIt("js-default").disable("image")
+_markdown = MarkdownIt("js-default", {"maxNesting": 16}).disable("image")
 for _cell in ("th", "td"):  # Their alignment would be an inline style.
     _markdown.add_render_rule(f"{_cell}_open", lambda *_, tag=_cell: f"<{tag}>")
 
@@ -48,7 +49,7 @@ _templates = jinja2.Environment(
 )
 _templates.globals |= {"Role": Role, "release": __version__, "display": display}
 _templates.filters |= {
-    "markdown": lambda text: Markup(_markdown.render(text)),
+    "markdown": lru_cache(128)(lambda text: Markup(_markdown.render(text))),
     "time": _time,
     "size": display.size,
     "shape": display.shape,

@@ -73,7 +73,7 @@ def _details(model: Model, parameters: list[View]) -> dict[str, Any]:
     for view in parameters:
         by_dtype.setdefault(view.dtype, []).append(view)
     sizes = {
-        dtype: count_elements(views) * dtypes.NUMPY[dtype].itemsize
+        dtype: count_elements(views) * dtypes.numpy(dtype).itemsize
         for dtype, views in by_dtype.items()
     }
     return {

@@ -90,7 +90,7 @@ def _read_storage(file: File, scanner: wire.Scanner, position: int, end: int) ->
         elif encoding == "varint":
             size = values.count_varints(data)
         else:
-            size, rest = divmod(len(data), dtypes.NUMPY[dtype].itemsize)
+            size, rest = divmod(len(data), dtypes.numpy(dtype).itemsize)
             if rest:
                 raise InvalidModel(f"storage {storage_id} ends in the middle of a value")
         return Storage(

@@ -27,7 +27,7 @@ def replace_tensors(root: Module, arrays: Mapping[str, values.Array]) -> None:
 
     targets = {name: named[name].view for name in arrays if named[name].view.size}
     for storage in {view.storage for view in targets.values() if view.storage}:
-        copy = values.scratch(storage.size, dtypes.NUMPY[storage.dtype])
+        copy = values.scratch(storage.size, dtypes.numpy(storage.dtype))
         copy[:] = storage.values
         storage.hold(copy)
     for name, view in targets.items():
@@ -45,7 +45,7 @@ def _check(tensor: NamedTensor, array: values.Array, constants: Counter[str]) ->
     view, module = tensor.view, tensor.place.module
     if array.shape != view.shape:
         raise InvalidModel(f"{tensor.name} has shape {list(view.shape)}, not {list(array.shape)}")
-    if array.dtype.name != dtypes.NUMPY[view.dtype].name:
+    if array.dtype.name != dtypes.numpy(view.dtype).name:
         raise InvalidModel(f"{tensor.name} is {view.dtype}, not {array.dtype.name}")
     # BigDL itself attaches constants by their bare names.
     if module.simple_name == "Const" and constants[module.name] > 1:

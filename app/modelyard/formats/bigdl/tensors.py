@@ -91,7 +91,7 @@ class View:
 
     def array(self) -> Array:
         if self.storage is None:
-            return np.empty(self.shape, dtypes.NUMPY[self.dtype])
+            return np.empty(self.shape, dtypes.numpy(self.dtype))
         return values.view(self.storage.values, self.shape, self.offset, self.strides)
 
     def placement(self, file: str) -> Placement:
@@ -102,7 +102,7 @@ class View:
         strides = None if self.contiguous else self.strides
         if encoding not in ("little", "big"):
             return Placement(path, start, end, encoding, self.offset, strides)
-        width = dtypes.NUMPY[self.dtype].itemsize
+        width = dtypes.numpy(self.dtype).itemsize
         start += self.offset * width
         end = start + values.reach(self.shape, self.strides) * width
         return Placement(path, start, end, encoding, 0, strides)

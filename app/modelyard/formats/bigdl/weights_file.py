@@ -65,7 +65,7 @@ def read(file: File) -> dict[int, Storage]:
         dtype, start = TYPES[kind], position
         encoding: Encoding = "prefixed" if dtypes.is_text(dtype) else "big"
         if encoding == "big":
-            take(size * dtypes.NUMPY[dtype].itemsize)
+            take(size * dtypes.numpy(dtype).itemsize)
         elif (text_budget := text_budget - size) < 0:
             raise InvalidModel(f"it has more than {wire.MAX_FIELDS:,} strings")
         else:

@@ -64,7 +64,7 @@ def _big_endian(storage: Storage) -> Stream:
 
 
 def _fixed_width(storage: Storage, order: str = "<") -> Stream:
-    kind = dtypes.NUMPY[storage.dtype].newbyteorder(order)  # type: ignore[arg-type]
+    kind = dtypes.numpy(storage.dtype).newbyteorder(order)  # type: ignore[arg-type]
     return Stream(
         storage.size * kind.itemsize,
         lambda: (values.raw(run.astype(kind, copy=False)) for run in values.blocks(storage.values)),

@@ -17,7 +17,7 @@ from modelyard.formats.base import MAX_TENSORS, File, blaming, check_shape
 DTYPES: dict[int, str] = {
     number: "string" if name == "object" else name
     for number in onnx.helper.get_all_tensor_dtypes()
-    if (name := onnx.helper.tensor_dtype_to_np_dtype(number).name) in (*dtypes.NUMPY, "object")
+    if (name := onnx.helper.tensor_dtype_to_np_dtype(number).name) in (*dtypes.NAMES, "object")
 }
 
 # Shape inference reads the values of small tensors, such as the target shape of a Reshape.

@@ -74,5 +74,6 @@ def promote_page(
         checks, number = outcome.checks, outcome.version
     except GateFailed as refusal:
         checks = [Check(**check) for check in refusal.facts["checks"]]
+        number = refusal.facts["candidate"]
     shown = {"alias": alias, "current": current, "number": number, "checks": checks}
     return render(request, "promote", actor, name=name, rollback=not version, **shown)

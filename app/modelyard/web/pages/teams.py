@@ -7,6 +7,7 @@ from modelyard.api.routes.events import EventQuery
 from modelyard.domain import paging
 from modelyard.domain.access import Role
 from modelyard.domain.events import EventType
+from modelyard.domain.promotion import Rules
 from modelyard.services import deleting, gates, teams, tokens, webhooks
 from modelyard.web.forms import filters
 from modelyard.web.rendering import render
@@ -30,10 +31,8 @@ def namespace_page(
             (hook, webhooks.list_deliveries(ctx, actor, namespace, hook.id, paging.Window(5)).items)
             for hook in webhooks.list_webhooks(ctx, actor, namespace, paging.Window()).items
         ]
-    guards = gates.list_gates(ctx, actor, namespace)
-    return render(
-        request, "namespace", actor, team=team, members=members, hooks=hooks, gates=guards
-    )
+    guards = {"gates": gates.list_gates(ctx, actor, namespace), "no_rules": Rules()}
+    return render(request, "namespace", actor, team=team, members=members, hooks=hooks, **guards)
 
 
 @router.get("/users")

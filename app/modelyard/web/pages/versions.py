@@ -54,7 +54,10 @@ def graph_page(
 ) -> Response:
     version = browsing.get_version(ctx, actor, name, ref)
     layers = browsing.list_layers(ctx, actor, name, version.number, Window(GRAPH_LAYERS, cursor))
-    picture = None if version.format == "safetensors" else graph.draw(layers.items)
+    picture = None
+    if layers.items and version.format != "safetensors":
+        holders = browsing.list_ancestors(ctx, actor, name, version.number, layers.items[0])
+        picture = graph.draw(holders + layers.items)
     return _tab(request, "graph", actor, version, layers=layers, picture=picture)
 
 

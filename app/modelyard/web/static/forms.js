@@ -60,7 +60,8 @@ async function send(form) {
   });
   // A gate is a namespace's, unless a model is named.
   if (body.model && form.dataset.models) {
-    path = path.replace(/^\/namespaces\/[^/]+/, `${form.dataset.models}/${encodeURIComponent(body.model)}`);
+    const [name, team] = body.model.split("/").map(encodeURIComponent).reverse();
+    path = path.replace(/^\/namespaces\/[^/]+/, `${team ? `/models/${team}` : form.dataset.models}/${name}`);
     delete body.model;
   }
   const response = await fetch(root + (form.dataset.base ?? "/api/v1") + path, {

@@ -47,6 +47,7 @@ document.ondrop = async (event) => {
     const [entry, file] = [item.webkitGetAsEntry(), item.getAsFile()];
     return entry ? walk(entry) : [[file.name, file]];
   });
+  if (!walks.length) return;
   await Promise.all(walks).then((found) => choose(found.flat()), (error) => tell(form, "bad", error.message));
 };
 
