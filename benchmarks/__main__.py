@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks import models
 from benchmarks.contenders import MLflow, Modelyard, memory, rate
-from benchmarks.timing import heading, in_turns, ms, row, seconds, warm_memory
+from benchmarks.timing import heading, in_turns, ms, row, seconds
 from tests.support.programs import Minio, Postgres
 
 MODELS, VERSIONS = 1000, 100
@@ -21,13 +21,7 @@ MODELS, VERSIONS = 1000, 100
 def compare(title, pair, runs, prepare):
     """`prepare(contender)` gives the call to time."""
 
-    def measure(each):
-        call = prepare(each)
-        if " MB" in title and not os.environ.get("COLD_MEMORY"):
-            warm_memory()
-        return seconds(call)
-
-    ours, theirs = in_turns(pair, runs, measure)
+    ours, theirs = in_turns(pair, runs, lambda each: seconds(prepare(each)))
     row(title, ms(ours), ms(theirs), f"{theirs / ours:.1f}x")
 
 
@@ -46,9 +40,15 @@ def transfers(pair, runs, folder):
         ("SHA-256", partial(hashlib.sha256, data)),
         ("Storing", partial(pair[0].store_alone, data)),
     ):
-        warm_memory()
         row(f"{title} alone, 268 MB", ms(min(seconds(call) for _ in range(3))), "", "")
-    compare("Pull, 268 MB", pair, runs, lambda each: partial(each.pull, names[each], paths[0]))
+
+    def pull(each, first=False):
+        if first:
+            push(paths, each)()
+        return partial(each.pull, names[each], paths[0])
+
+    compare("First pull after a push, 268 MB", pair, runs, partial(pull, first=True))
+    compare("Later pull, 268 MB", pair, runs, pull)
 
 
 def clients(pair, runs, folder):

@@ -6,6 +6,7 @@ import re
 import secrets
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import httpx
@@ -71,7 +72,13 @@ class Modelyard(Server):
         store = open_store(self._store or str(self.folder / "alone"))
         chunks = [[data[at : at + CHUNK_SIZE]] for at in range(0, len(data), CHUNK_SIZE)]
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(store.put, (f"tmp/{secrets.token_hex()}" for _ in chunks), chunks))
+            list(
+                pool.map(
+                    partial(store.put, cache=False),
+                    (f"tmp/{secrets.token_hex()}" for _ in chunks),
+                    chunks,
+                )
+            )
 
     def list_models(self):
         hundred(self.http.get(f"{self.api}/models?limit=100"), "items")

@@ -1,4 +1,3 @@
-import mmap
 import os
 import statistics
 import time
@@ -12,12 +11,6 @@ def seconds(call):
 
 def median(call, runs):
     return statistics.median(seconds(call) for _ in range(runs))
-
-
-def warm_memory():
-    """A virtual machine can take ten times as long to touch memory that has lain unused."""
-    with mmap.mmap(-1, 1 << 30, mmap.MAP_PRIVATE) as pages:
-        pages[:: mmap.PAGESIZE] = bytes(len(pages) // mmap.PAGESIZE)
 
 
 def in_turns(contenders, runs, measure):

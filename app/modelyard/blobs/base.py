@@ -17,8 +17,8 @@ class BlobStore(Protocol):
     A failure is Unavailable or StorageFull; it never looks like a missing object.
     """
 
-    def put(self, key: str, parts: Parts) -> None:
-        """Write the joined parts, replacing what is there."""
+    def put(self, key: str, parts: Parts, *, cache: bool = True) -> None:
+        """Write the joined parts, replacing what is there. `cache` hints at an early read."""
 
     def create(self, key: str, data: bytes) -> bool:
         """Write only if the key is free. Of racing callers, at most one is told True."""

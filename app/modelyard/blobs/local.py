@@ -3,6 +3,7 @@
 import errno
 import os
 import secrets
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
@@ -45,8 +46,8 @@ class LocalStore:
             self._root.parent.mkdir(parents=True, exist_ok=True)
             self._make_folder(self._root / TEMPORARY)
 
-    def put(self, key: str, parts: Parts) -> None:
-        with self._staged(key, parts) as (temporary, target):
+    def put(self, key: str, parts: Parts, *, cache: bool = True) -> None:
+        with self._staged(key, parts, cache) as (temporary, target):
             temporary.replace(target)
 
     def create(self, key: str, data: bytes) -> bool:
@@ -92,7 +93,7 @@ class LocalStore:
                     yield Entry(prefix + entry.name, status.st_size, modified)
 
     @contextmanager
-    def _staged(self, key: str, parts: Parts) -> Iterator[tuple[Path, Path]]:
+    def _staged(self, key: str, parts: Parts, cache: bool = True) -> Iterator[tuple[Path, Path]]:
         temporary, target = self._root / TEMPORARY / secrets.token_hex(16), self._root / key
         with disk_errors("the store"):
             try:
@@ -100,6 +101,8 @@ class LocalStore:
                     file.writelines(parts)
                     file.flush()
                     os.fsync(file.fileno())
+                    if not cache and sys.platform == "linux":
+                        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                 self._make_folder(target.parent)
                 yield temporary, target
                 _sync(target.parent)

@@ -35,7 +35,7 @@ class S3Store:
             self._s3 = boto3.Session().client("s3", config=_CONFIG.merge(waits))
         self._s3.meta.events.register_first("needs-retry.s3", _give_up_on_silence)  # type: ignore[arg-type]
 
-    def put(self, key: str, parts: Parts) -> None:
+    def put(self, key: str, parts: Parts, *, cache: bool = True) -> None:
         with _errors():
             self._s3.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=b"".join(parts))
 

@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 
 WRITES_AHEAD = 8
 READS_AHEAD = 4
+_UNCACHED_BYTES = 64 << 20
 
 
 def named(layout: Layout, leased: Iterable[Chunk]) -> dict[str, list[Extent]]:
@@ -42,11 +43,14 @@ def write(ctx: Context, namespace: str, leased: Sequence[Chunk], plan: Plan) -> 
     good copy.
     """
 
+    # With its spool, a large push would fill the page cache twice over, at the cost of pulls.
+    small = sum(plan.layout.chunks.values()) < _UNCACHED_BYTES
+
     def ensure(chunk: Chunk) -> bool:
         key = chunk_key(namespace, chunk.name)
         if chunk.stored and is_intact(chunk.name, ctx.store.get(key)):
             return False
-        ctx.store.put(key, plan.parts[chunk.digest])
+        ctx.store.put(key, plan.parts[chunk.digest], cache=small)
         return True
 
     return list(compress(leased, ctx.writers.ahead(ensure, leased, WRITES_AHEAD)))
