@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from modelyard.cli.output import DryRun, Json, emit, group
-from modelyard.cli.server import DataDir, opened
+from modelyard.cli.server import DataDir
+from modelyard.cli.starting import opened
 
 if TYPE_CHECKING:
     from modelyard.services.context import Context

@@ -68,6 +68,7 @@ class Context:
         self.logins = LoginThrottle(settings.max_failed_logins)
         self._uploads = threading.Semaphore(settings.max_uploads)
         self.stopping = threading.Event()
+        self.compared = threading.Event()  # Set when the first comparison with the store has ended.
         # Apart, so that large pushes cannot hold up pulls.
         self.hashers = Pool(8, "hash")
         self.writers = Pool(12, "write")

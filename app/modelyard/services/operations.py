@@ -32,6 +32,7 @@ def prepare(ctx: Context) -> bool:
         binding.verify_store(ctx)
     except CatalogMismatch as mismatch:
         log.error("%s", mismatch)  # Pulls may still work, so the server starts.
+        ctx.compared.set()
     else:
         _compare(ctx)
     return tokens.ensure_admin_token(ctx)
@@ -43,10 +44,10 @@ def _compare(ctx: Context) -> None:
     def compare() -> None:
         with logging_failure("comparing the catalog with the store"):
             binding.verify_current(ctx)
+        ctx.compared.set()
 
-    thread = threading.Thread(target=compare, daemon=True)
-    thread.start()
-    thread.join(_COMPARE_SECONDS)
+    threading.Thread(target=compare, daemon=True).start()
+    ctx.compared.wait(_COMPARE_SECONDS)
 
 
 def check_ready(ctx: Context) -> None:
