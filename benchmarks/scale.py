@@ -17,6 +17,7 @@ import psutil
 from benchmarks import models
 from benchmarks.contenders import Modelyard, rate
 from benchmarks.timing import heading, median, ms, row, seconds
+from modelyard.domain.paging import Window
 from tests.support.programs import Minio, Postgres
 
 
@@ -86,10 +87,17 @@ def files(server, folder, times):
 def versions(server, folder, times):
     """100,000 versions, a million; 10,000 to a model"""
     server.seed(10 * times, 10_000)
+    deep = Window(1).page([[500, 0]] * 2, tuple, list).next_cursor
+    oldest = Window(1).page([[200]] * 2, tuple, list).next_cursor
     return {
         "resolve": fetch(server, "/api/v1/models/seed/m000003/versions/prod"),
         "search, 100 match": fetch(server, "/api/v1/versions?tag=batch=b7"),
         "search, all match": fetch(server, "/api/v1/versions?tag=stage=trained"),
+        "search, a last page": fetch(server, f"/api/v1/versions?tag=stage=trained&cursor={deep}"),
+        "all by size": fetch(server, "/api/v1/versions?sort=-size"),
+        "versions, a last page": fetch(
+            server, f"/api/v1/models/seed/m000003/versions?cursor={oldest}"
+        ),
         "home page": fetch(server, "/"),
         "model's page": fetch(server, "/models/seed/m000003"),
         "storage used": fetch(server, "/usage"),

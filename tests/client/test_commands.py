@@ -120,3 +120,18 @@ def test_a_server_on_this_machine_needs_no_login_and_another_does():
         assert "modelyard login" in elsewhere.stderr
         assert modelyard("login", other.url, input=f"{TOKEN}\n").returncode == 0
         assert modelyard("ls", "--json").stdout.strip() == "[]"
+
+
+def test_a_repeated_push_says_when_its_alias_has_left(shell, run):
+    for number in (1, 2):
+        run("push", "team/net", LENET, "--alias", "prod", "--tag", f"n={number}")
+    run("rollback", "team/net", "prod")
+    assert "promote" in run("push", "team/net", LENET, "--alias", "prod", "--tag", "n=2", code=8)
+
+
+def test_a_backup_replaces_only_a_backup(local, local_settings, run, monkeypatch, tmp_path):
+    monkeypatch.setenv("MODELYARD_DATA_DIR", str(local_settings.data_dir))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    for _ in range(2):
+        run("admin", "backup", tmp_path / "backup.gz")
+    assert "not a backup" in run("admin", "backup", local_settings.data_dir / "catalog.db", code=2)

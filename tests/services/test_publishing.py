@@ -18,7 +18,7 @@ MLP, LENET = model_bytes("mlp"), model_bytes("lenet")
 
 
 def push_failing_at(registry, target, name):
-    def fail(*_):
+    def fail(*_, **options):
         raise Unavailable("an outage")
 
     with pytest.MonkeyPatch.context() as patch:

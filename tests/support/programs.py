@@ -258,8 +258,12 @@ class SeaweedFS(S3Server):
         """It answers some seconds before it has a volume to write to."""
         if not answers(f"{self.url}/healthz"):
             return False
-        bucket = self.new_store().split("/")[2]
-        return self.client().put_object(Bucket=bucket, Key="first", Body=bytes(1 << 20))
+        self._bucket = super().new_store().split("/")[2]
+        return self.client().put_object(Bucket=self._bucket, Key="first", Body=bytes(1 << 20))
+
+    def new_store(self):
+        """In the bucket that is ready. Each new one would wait for volumes of its own."""
+        return f"s3://{self._bucket}/{secrets.token_hex(6)}"
 
     def stop(self):
         self.kill()
