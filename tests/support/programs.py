@@ -255,11 +255,12 @@ class SeaweedFS(S3Server):
         return [self.program, "server", "-s3", *(f"-{k}={v}" for k, v in (ports | options).items())]
 
     def ready(self):
-        """It answers some seconds before it has a volume to write to."""
+        """After its first volume it waits 15 s for other servers, and holds up writes meanwhile."""
         if not answers(f"{self.url}/healthz"):
             return False
         self._bucket = super().new_store().split("/")[2]
-        return self.client().put_object(Bucket=self._bucket, Key="first", Body=bytes(1 << 20))
+        self.client().put_object(Bucket=self._bucket, Key="first", Body=bytes(1 << 20))
+        return wait_until(lambda: "Registered Volume 2" in self.log())
 
     def new_store(self):
         """In the bucket that is ready. Each new one would wait for volumes of its own."""
