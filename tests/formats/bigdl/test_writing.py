@@ -205,3 +205,8 @@ def test_a_strided_view_is_followed_through_tables():
         "Sequential", children=[*steps, build.layer("Sequential", children=[first, second])]
     )
     assert [bool(layer.kept_dense) for layer in bigdl.quantize(root)] == [True, False]
+
+
+def test_keras_layers_of_bigdl_0_5_are_not_quantized():
+    with pytest.raises(Unsupported, match="part of another layer"):
+        bigdl.quantize(bigdl.load(case("keras_mlp", "0.5.0").model))

@@ -114,6 +114,8 @@ def _pass_strided(module: Module, given: bool, fed: set[Module]) -> bool:
 def _reachable(module: Module) -> Iterator[Module]:
     """BigDL runs int8 layers in containers, graphs and cells, but not inside other layers."""
     yield module
+    if module.type.startswith("keras.") and module.release.startswith("0.5."):
+        return  # That release cannot load an int8 layer inside a Keras one.
     held = (module.value(name) for name in ("topology", "cell"))
     for part in (*module.children, *(each for each in held if isinstance(each, Module))):
         yield from _reachable(part)
