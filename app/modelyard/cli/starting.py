@@ -1,6 +1,5 @@
 """Opens a registry on this machine, and makes it ready to serve."""
 
-import os
 import shlex
 import threading
 from collections.abc import Iterator
@@ -30,7 +29,8 @@ def prepare(origin: str, *, private: bool, apart: bool) -> Ready:
     spawning = multiprocessing.get_context("spawn")
     reader, writer = spawning.Pipe(duplex=False)
     runner = spawning.Process if apart else threading.Thread
-    (running := runner(target=_prepare, args=(writer, origin, private), daemon=True)).start()
+    running = runner(target=_prepare, args=(writer, origin, private), daemon=True)
+    running.start()
     if apart:
         writer.close()
         threading.Thread(target=running.join, daemon=True).start()  # Or it would stay a zombie.
@@ -90,10 +90,9 @@ def opened(
     from modelyard.services.context import Context
     from modelyard.settings import Settings
 
-    if data_dir:
-        os.environ["MODELYARD_DATA_DIR"] = str(data_dir)  # Workers read their settings there.
+    chosen = {"data_dir": data_dir} if data_dir else {}
     try:
-        settings = Settings().model_copy(update=overrides)
+        settings = Settings().model_copy(update={**chosen, **overrides})
     except ValidationError as error:
         causes = (f"MODELYARD_{str(e['loc'][0]).upper()}: {e['msg']}" for e in error.errors())
         raise InvalidSetup("; ".join(causes)) from None
