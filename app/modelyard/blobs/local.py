@@ -1,6 +1,5 @@
 """A store in a folder. A write is: temporary file, fsync, rename, fsync of the folder."""
 
-import errno
 import os
 import secrets
 import sys
@@ -8,34 +7,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 from modelyard.blobs.base import Entry, Parts
-from modelyard.errors import StorageFull, Unavailable
+from modelyard.disk import disk_errors, flush_folder
 
 T = TypeVar("T")
 
 TEMPORARY = "tmp/"
-
-
-@contextmanager
-def disk_errors(part: str) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            raise StorageFull(f"the disk of {part} is full") from error
-        raise Unavailable(f"the disk of {part} failed: {error.strerror}") from error
-
-
-@contextmanager
-def open_privately(path: Path) -> Iterator[BinaryIO]:
-    """Write a file that only its owner can read, durably."""
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "wb") as file:
-        os.fchmod(file.fileno(), 0o600)
-        yield file
-        file.flush()
-        os.fsync(file.fileno())
 
 
 class LocalStore:
@@ -105,7 +84,7 @@ class LocalStore:
                         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
                 self._make_folder(target.parent)
                 yield temporary, target
-                _sync(target.parent)
+                flush_folder(target.parent)
             finally:
                 temporary.unlink(missing_ok=True)
 
@@ -114,13 +93,5 @@ class LocalStore:
         if folder not in self._durable or not folder.is_dir():
             self._make_folder(folder.parent)
             folder.mkdir(exist_ok=True)
-            _sync(folder.parent)
+            flush_folder(folder.parent)
             self._durable.add(folder)
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

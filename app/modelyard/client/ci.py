@@ -10,6 +10,7 @@ from urllib.parse import quote
 import urllib3
 
 from modelyard.client import credentials
+from modelyard.disk import write_privately
 from modelyard.errors import Unauthenticated
 
 
@@ -39,7 +40,7 @@ def log_in(url: str, namespace: str, exchange: Callable[[str], str]) -> str | No
             return saved.read_text()
         token = exchange(assertion)
         with suppress(OSError):
-            credentials.write_privately(saved, token)
+            write_privately(saved, token)
         return token
     if endpoint := os.environ.get("ACTIONS_ID_TOKEN_REQUEST_URL"):
         audience = quote(os.environ.get("MODELYARD_OIDC_AUDIENCE") or "modelyard", safe="")

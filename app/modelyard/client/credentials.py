@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from modelyard.disk import write_privately
 from modelyard.errors import InvalidSetup
 
 DEFAULT_URL = "http://127.0.0.1:8000"
@@ -76,9 +77,3 @@ def announcing(url: str, port: int, token_file: Path) -> Iterator[None]:
         if note:
             with suppress(OSError):
                 note.unlink()
-
-
-def write_privately(path: Path, text: str) -> None:
-    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    path.touch(mode=0o600)
-    path.write_text(text)

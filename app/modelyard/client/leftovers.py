@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from modelyard.client import credentials
+from modelyard.disk import write_privately
 from modelyard.domain.versions import FileInfo, Version
 
 _WEIGHTS = (".safetensors", ".onnx", ".bigdl", ".model", ".bin", ".pt", ".h5")
@@ -42,7 +43,7 @@ def clear(folder: Path, version: Version, written: list[FileInfo]) -> list[str]:
     own = {name: facts for name, facts in own.items() if (folder / name).exists()}
     own |= {file.path: (file.size, file.sha256) for file in written}
     with suppress(OSError):
-        credentials.write_privately(record, json.dumps([own, used]))
+        write_privately(record, json.dumps([own, used]))
     others = (path for path in sorted(folder.iterdir()) if path.suffix.lower() in _WEIGHTS)
     return notes + [
         f"Warning: {path} is not part of this version"

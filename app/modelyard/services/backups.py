@@ -10,9 +10,9 @@ from pathlib import Path
 from pydantic_core import to_json
 
 from modelyard.blobs import Entry, open_store
-from modelyard.blobs.local import disk_errors, open_privately
 from modelyard.catalog import dump
 from modelyard.catalog.migrate import migrate, restoring
+from modelyard.disk import disk_errors, open_privately
 from modelyard.errors import Conflict, DamagedData, InvalidRequest
 from modelyard.services import chunking, stored_format
 from modelyard.services.context import Context
@@ -25,16 +25,14 @@ def back_up(ctx: Context, path: Path) -> None:
     with suppress(FileNotFoundError), path.open("rb") as earlier:
         if earlier.read(2) not in (b"", _GZIP):
             raise InvalidRequest(f"{path} exists and is not a backup; choose another name")
-    partial = path.with_name(f"{path.name}.part")
     with (
         disk_errors("the backup"),
-        open_privately(partial) as file,
+        open_privately(path) as file,
         ctx.db.snapshot() as snapshot,
         gzip.open(file, "wb", compresslevel=3) as lines,
     ):
         lines.write(to_json({"schema": dump.schema(snapshot)}) + b"\n")
         lines.writelines(to_json(batch) + b"\n" for batch in dump.batches(snapshot))
-    partial.replace(path)
 
 
 def restore(ctx: Context, path: Path) -> None:

@@ -9,9 +9,9 @@ from itertools import accumulate, compress
 
 from blake3 import blake3
 
-from modelyard.blobs.local import disk_errors
 from modelyard.catalog import chunks as chunk_rows
 from modelyard.catalog.chunks import Chunk
+from modelyard.disk import disk_errors
 from modelyard.domain.chunks import Extent
 from modelyard.domain.transfers import Layout
 from modelyard.errors import DamagedData, ModelyardError

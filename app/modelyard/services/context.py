@@ -9,8 +9,8 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from modelyard.blobs import open_store
-from modelyard.blobs.local import disk_errors
 from modelyard.catalog.database import Database
+from modelyard.disk import disk_errors
 from modelyard.errors import ModelyardError, TooManyRequests
 from modelyard.services.throttle import LoginThrottle
 from modelyard.settings import Settings

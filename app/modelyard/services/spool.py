@@ -9,7 +9,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import IO, Any, Self
 
-from modelyard.blobs.local import disk_errors
+from modelyard.disk import disk_errors
 from modelyard.domain.paths import PathSet
 from modelyard.errors import DigestMismatch, InvalidRequest, TooLarge
 from modelyard.formats import File

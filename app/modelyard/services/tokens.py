@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime, timedelta
 
-from modelyard.blobs.local import open_privately
 from modelyard.catalog import binding, events, users
 from modelyard.catalog.database import Connection
 from modelyard.catalog.tables import now
+from modelyard.disk import write_privately
 from modelyard.domain.access import Actor, NewToken, Role, Token
 from modelyard.domain.events import SYSTEM
 from modelyard.domain.paging import Page, Window
@@ -145,8 +145,7 @@ def ensure_admin_token(ctx: Context, *, renew: bool = False) -> bool:
             secret = token.token
             binding.update(tx, admin_token_hash=hash_secret(secret))
         if secret:
-            with open_privately(file) as stream:  # Before the commit, or a crash could lose it.
-                stream.write(f"{secret}\n".encode())
+            write_privately(file, f"{secret}\n")  # Before the commit, or a crash could lose it.
         return file.is_file() and bool(
             users.find_by_token(tx, hash_secret(file.read_text().strip()))
         )
