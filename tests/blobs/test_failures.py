@@ -15,11 +15,16 @@ def s3(minio, monkeypatch):
     return open_store(minio.new_store())
 
 
+class Empty:
+    def stream(self):
+        return iter(())
+
+
 def on_send(store, handler):
     store._s3.meta.events.register("before-send.s3.PutObject", handler)
 
 
-def test_no_checksum_that_clones_reject_is_sent(s3):
+def test_no_checksum_that_clones_reject_is_sent_untried(s3):
     sent = []
     on_send(s3, lambda request, **_: sent.extend(name.lower() for name in request.headers))
     s3.put("key", [b"data"])
@@ -27,19 +32,44 @@ def test_no_checksum_that_clones_reject_is_sent(s3):
     assert not [name for name in sent if "checksum" in name or "trailer" in name]
 
 
-def test_s3_refuses_an_upload_that_changed_on_the_way(s3):
-    on_send(s3, lambda request, **_: setattr(request, "body", b"DATA"))
-    with pytest.raises(Unavailable, match="SHA256Mismatch"):
-        s3.put("key", [b"data"])
+@pytest.mark.parametrize("size", [4, 2 << 20])
+@pytest.mark.parametrize("crc", ["checks", "refuses", "ignores"])
+def test_s3_refuses_an_upload_that_changed_on_the_way(s3, size, crc):
+    sent = []
+
+    def meddle(request, **_):
+        has_crc = "x-amz-checksum-crc32" in request.headers
+        if request.url.endswith("/key"):
+            request.body = b"X" * size
+            sent.append(has_crc)
+        elif has_crc and crc != "checks":
+            return AWSResponse(request.url, 501 if crc == "refuses" else 200, {}, Empty())
+        return None
+
+    on_send(s3, meddle)
+    with pytest.raises(Unavailable, match="Mismatch"):
+        s3.put("key", [bytes(size)])
     assert s3.get("key") is None
+    assert set(sent) == {crc == "checks" and size > 4}
+
+
+def test_a_large_upload_is_sent_again_from_its_start(s3):
+    data, failures = os.urandom(2 << 20), [503]
+
+    def fail_once(request, **_):
+        if request.url.endswith("/key") and failures:
+            request.body.read(1000)
+            return AWSResponse(request.url, failures.pop(), {}, Empty())
+        return None
+
+    on_send(s3, fail_once)
+    s3.put("key", [data])
+    assert not failures
+    assert s3.get("key") == data
 
 
 @pytest.mark.parametrize("behaviour", ["refuses", "ignores"])
 def test_create_on_a_clone_without_conditional_writes(s3, behaviour):
-    class Empty:
-        def stream(self):
-            return iter(())
-
     def refuse(request, **_):
         return (
             AWSResponse(request.url, 501, {}, Empty())

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from modelyard.blobs.base import BlobStore, Entry
+from modelyard.blobs.base import TEMPORARY, BlobStore, Entry
 from modelyard.blobs.local import LocalStore
 from modelyard.errors import InvalidSetup
 
-__all__ = ["BlobStore", "Entry", "open_store"]
+__all__ = ["TEMPORARY", "BlobStore", "Entry", "open_store"]
 
 
 def open_store(url: str, timeout: float = 10) -> BlobStore:

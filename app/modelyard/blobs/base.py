@@ -1,8 +1,15 @@
+import secrets
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple, Protocol
 
 Parts = Sequence[bytes | memoryview]
+
+TEMPORARY = "tmp/"  # What a crash leaves here is collected.
+
+
+def temporary_key() -> str:
+    return TEMPORARY + secrets.token_hex(16)
 
 
 class Entry(NamedTuple):

@@ -1,7 +1,6 @@
 """A store in a folder. A write is: temporary file, fsync, rename, fsync of the folder."""
 
 import os
-import secrets
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -9,12 +8,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from modelyard.blobs.base import Entry, Parts
-from modelyard.disk import disk_errors, flush_folder
+from modelyard.blobs.base import TEMPORARY, Entry, Parts, temporary_key
+from modelyard.disk import allocate, disk_errors, flush_folder
 
 T = TypeVar("T")
-
-TEMPORARY = "tmp/"
 
 
 class LocalStore:
@@ -73,10 +70,11 @@ class LocalStore:
 
     @contextmanager
     def _staged(self, key: str, parts: Parts, cache: bool = True) -> Iterator[tuple[Path, Path]]:
-        temporary, target = self._root / TEMPORARY / secrets.token_hex(16), self._root / key
+        temporary, target = self._root / temporary_key(), self._root / key
         with disk_errors("the store"):
             try:
                 with temporary.open("xb") as file:
+                    allocate(file, 0, sum(map(len, parts)))
                     file.writelines(parts)
                     file.flush()
                     os.fsync(file.fileno())

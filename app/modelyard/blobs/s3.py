@@ -1,20 +1,23 @@
 """A store in an S3 bucket, using only what S3's clones have too."""
 
-import secrets
+import base64
+import io
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import IO, Any, cast
 
 import boto3
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, ReadTimeoutError
 
-from modelyard.blobs.base import Entry, Parts
+from modelyard.blobs.base import Entry, Parts, temporary_key
 from modelyard.errors import StorageFull, Unavailable
 
 _CONFIG = Config(
-    # Several clones reject the CRC headers and trailers that boto3 adds by default. The signed
-    # SHA-256 of the payload has the server verify each upload instead.
+    # Several clones reject or ignore the CRC trailer that boto3 adds by default. The server
+    # verifies each upload by its signed SHA-256 instead, or by a CRC if it is seen to check that.
     request_checksum_calculation="when_required",
     response_checksum_validation="when_required",
     signature_version="s3v4",
@@ -24,6 +27,8 @@ _CONFIG = Config(
 )
 _FULL = ("XMinioStorageFull", "QuotaExceeded", "InsufficientStorage")
 _ATTEMPTS = 3
+_WORTH_A_CRC = 1 << 20  # It takes a quarter of the time of SHA-256, at each end.
+_UNSIGNED = Config(s3={"payload_signing_enabled": False})
 
 
 class S3Store:
@@ -34,10 +39,17 @@ class S3Store:
             waits = Config(connect_timeout=min(3, timeout), read_timeout=timeout)
             self._s3 = boto3.Session().client("s3", config=_CONFIG.merge(waits))
         self._s3.meta.events.register_first("needs-retry.s3", _give_up_on_silence)  # type: ignore[arg-type]
+        self._s3.meta.events.register("before-call.s3.PutObject", _sign_only_the_crc)
 
     def put(self, key: str, parts: Parts, *, cache: bool = True) -> None:
         with _errors():
-            self._s3.put_object(Bucket=self._bucket, Key=self._prefix + key, Body=b"".join(parts))
+            if sum(map(len, parts)) < _WORTH_A_CRC or not self._checks_crcs:
+                self._s3.put_object(
+                    Bucket=self._bucket, Key=self._prefix + key, Body=b"".join(parts)
+                )
+            else:
+                data = b"".join(parts) if parts[1:] else parts[0]
+                self._put_with_crc(key, data, zlib.crc32(data))
 
     def create(self, key: str, data: bytes) -> bool:
         with _errors():
@@ -89,7 +101,7 @@ class S3Store:
     @cached_property
     def _has_conditional_writes(self) -> bool:
         """Some clones refuse If-None-Match, and some ignore it."""
-        key = f"tmp/{secrets.token_hex(16)}"
+        key = temporary_key()
         try:
             self._put_if_absent(key, b"probe")
             return not self._put_if_absent(key, b"probe")
@@ -99,6 +111,33 @@ class S3Store:
             return False
         finally:
             self.delete(key)
+
+    @cached_property
+    def _checks_crcs(self) -> bool:
+        """Some clones refuse a CRC, and some ignore it."""
+        key, right = temporary_key(), zlib.crc32(b"probe")
+
+        def accepts(crc: int) -> bool:
+            try:
+                self._put_with_crc(key, b"probe", crc)
+            except ClientError as error:
+                if _status(error) not in (400, 403, 501):  # A policy may demand signed bodies.
+                    raise
+                return False
+            return True
+
+        try:
+            return accepts(right) and not accepts(right ^ 1)
+        finally:
+            self.delete(key)
+
+    def _put_with_crc(self, key: str, data: bytes | memoryview, crc: int) -> None:
+        self._s3.put_object(
+            Bucket=self._bucket,
+            Key=self._prefix + key,
+            Body=cast(IO[bytes], _Uncopied(data)),
+            ChecksumCRC32=base64.b64encode(crc.to_bytes(4)).decode(),
+        )
 
     def _put_if_absent(self, key: str, data: bytes, attempts: int = _ATTEMPTS) -> bool:
         try:
@@ -112,6 +151,27 @@ class S3Store:
                 return self._put_if_absent(key, data, attempts - 1)
             raise
         return True
+
+
+class _Uncopied(io.RawIOBase):
+    """Like BytesIO, but it reads out views. boto3 takes no memoryview as a body."""
+
+    def __init__(self, data: bytes | memoryview) -> None:
+        self._data, self._position = memoryview(data), 0
+
+    def read(self, size: int = -1) -> Any:
+        piece = self._data[self._position :][: size if size >= 0 else None]
+        self._position += len(piece)
+        return piece
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (0, self._position, len(self._data))[whence]
+        return self._position
+
+
+def _sign_only_the_crc(params: dict[str, Any], context: dict[str, Any], **_: object) -> None:
+    if "x-amz-checksum-crc32" in params["headers"]:
+        context["client_config"] = context["client_config"].merge(_UNSIGNED)
 
 
 def _give_up_on_silence(caught_exception: Exception | None, **_: object) -> bool | None:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import groupby, islice
 
-from modelyard.blobs import Entry
+from modelyard.blobs import TEMPORARY, Entry
 from modelyard.catalog import garbage, models, trash, trust, users, webhooks
 from modelyard.catalog.tables import PURGED, TRASHED, now
 from modelyard.domain.events import SYSTEM
@@ -81,7 +81,7 @@ def _retired(ctx: Context) -> Iterator[list[Entry]]:
 def _strays(ctx: Context) -> Iterator[list[Entry]]:
     """What dead pushes and dead collectors left. A live chunk has its row before its object."""
     cutoff = now() - ctx.settings.upload_time
-    yield [entry for entry in ctx.store.list(stored_format.TEMPORARY) if entry.modified < cutoff]
+    yield [entry for entry in ctx.store.list(TEMPORARY) if entry.modified < cutoff]
     old = (
         (parsed, entry)
         for entry in ctx.store.list(stored_format.CHUNKS)

@@ -18,7 +18,7 @@ from modelyard.errors import DamagedData, InvalidSetup
 
 FORMAT = 1
 MARKER_KEY = "modelyard.json"
-CHUNKS, VERSIONS, TEMPORARY = "chunks/", "versions/", "tmp/"
+CHUNKS, VERSIONS = "chunks/", "versions/"
 
 VOID = to_json({"format": FORMAT, "void": True})
 """Keeps a manifest's key taken where a push died or a version was purged."""
