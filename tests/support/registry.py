@@ -8,7 +8,7 @@ import httpx
 import sqlalchemy as sa
 import uvicorn
 
-from modelyard.api.protocol import WatchedProtocol
+from modelyard.api.protocol import BulkProtocol
 from modelyard.app import create_app
 from modelyard.services import operations
 from modelyard.services.context import Context
@@ -103,7 +103,7 @@ def running(settings):
         operations.prepare(ctx)
     app = create_app(settings)
     server = uvicorn.Server(
-        uvicorn.Config(app, log_config=None, ws="none", http=WatchedProtocol, access_log=False)
+        uvicorn.Config(app, log_config=None, ws="none", http=BulkProtocol, access_log=False)
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"

@@ -1,15 +1,30 @@
-"""uvicorn's HTTP protocol, with a limit on how long a client may do nothing."""
+"""uvicorn's HTTP protocol, with limits on headers and idling, and fewer copies of a body."""
 
 import asyncio
+import threading
+from typing import Any
 
+from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+MAX_HEAD_BYTES = 1 << 20
+
+
+class _Shared(threading.local):
+    """All connections of an event loop read into one buffer. The parser copies what it keeps."""
+
+    def __init__(self) -> None:
+        self.buffer = memoryview(bytearray(2 << 20))
+
+
+_shared = _Shared()
 
 
 class WatchedProtocol(HttpToolsProtocol):
     """Drops a client that never finishes its headers, or stops reading its answer."""
 
     _watch: asyncio.TimerHandle
-    _drains = 0
+    _drains = _head_bytes = 0
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -18,6 +33,22 @@ class WatchedProtocol(HttpToolsProtocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._watch.cancel()
         super().connection_lost(exc)
+
+    def data_received(self, data: bytes) -> None:
+        scope = self.scope
+        super().data_received(data)
+        # A request has its scope from its first byte, and a path from the end of its headers.
+        all_head = scope is self.scope and "path" not in (scope or {})
+        self._head_bytes = self._head_bytes + len(data) if all_head else 0
+        if self._head_bytes > MAX_HEAD_BYTES:
+            self.send_400_response(f"The URL and headers are over {MAX_HEAD_BYTES:,} bytes.")
+
+    def on_body(self, body: bytes) -> None:
+        """uvicorn would copy each piece into its buffer, and out again."""
+        if self.cycle.body or self.cycle.response_complete or len(body) <= HIGH_WATER_LIMIT:
+            return super().on_body(body)
+        self.cycle.body = body  # type: ignore[assignment]
+        return super().on_body(b"")
 
     def resume_writing(self) -> None:
         self._drains += 1
@@ -38,3 +69,18 @@ class WatchedProtocol(HttpToolsProtocol):
             self.transport.abort()
         else:
             self._arm()
+
+
+class BulkProtocol(asyncio.BufferedProtocol):
+    """Reads for a WatchedProtocol, in larger pieces than the event loop would."""
+
+    def __init__(self, **options: Any) -> None:
+        self._inner, self._buffer = WatchedProtocol(**options), _shared.buffer
+        for event in ("connection_made", "connection_lost", "pause_writing", "resume_writing"):
+            setattr(self, event, getattr(self._inner, event))
+
+    def get_buffer(self, sizehint: int) -> memoryview:
+        return self._buffer
+
+    def buffer_updated(self, nbytes: int) -> None:
+        self._inner.data_received(self._buffer[:nbytes])  # type: ignore[arg-type]

@@ -1,4 +1,4 @@
-"""Streams the body of a push into a spool. A slow client holds no thread."""
+"""Streams the body of a push into a spool. A slow client holds up nobody else."""
 
 import asyncio
 import re
@@ -93,11 +93,8 @@ async def receive(request: Request, spool: Spool, filename: str | None) -> None:
         digests.update(data)
         if data:
             feed(data)
-        if spool.full:
-            for future in spool.pending:
-                if not future.done():
-                    await asyncio.wrap_future(future)
-            spool.flush()
+        if spool.full and (earlier := spool.flush()) and not earlier.done():
+            await asyncio.wrap_future(earlier)
     digests.verify()
     if parts and not parts.complete:
         raise InvalidRequest("the multipart body ends before its closing boundary")

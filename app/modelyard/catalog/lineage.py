@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import sqlalchemy as sa
 
-from modelyard.catalog.database import Connection
+from modelyard.catalog.database import Connection, upsert
 from modelyard.catalog.namespaces import Scope, within
 from modelyard.catalog.paging import paged
 from modelyard.catalog.tables import LIVE, models, parents, versions
@@ -36,7 +36,7 @@ _DESCENTS = [
 
 def add(tx: Connection, version_id: int, parent_ids: Iterable[int]) -> None:
     if rows := [{"version_id": version_id, "parent_id": each} for each in set(parent_ids)]:
-        tx.execute(parents.insert(), rows)
+        tx.execute(upsert(tx, parents).on_conflict_do_nothing(), rows)
 
 
 def relatives(

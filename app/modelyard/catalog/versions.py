@@ -46,6 +46,7 @@ _PLAIN = [name for name in Version.__dataclass_fields__ if name in versions.c an
 _FIELDS = [*_PLAIN, "id", "model", "aliases"]
 _WHOLE = sa.select(*versions.c[*_PLAIN, "public_id"], models.c.name, _ALIASES, versions.c.id)
 _LOAD = _WHOLE.select_from(versions.join(models)).where(versions.c.id.in_(_IDS))
+_LOAD_ONE = _WHOLE.select_from(versions.join(models)).where(versions.c.id == sa.bindparam("id"))
 
 _Query = sa.Select[*tuple[Any, ...]]
 
@@ -127,6 +128,10 @@ def load(db: Connection, ids: Sequence[int]) -> list[Version]:
     """In the order of `ids`."""
     found = {row[-1]: _version(row) for row in db.execute(_LOAD, {"ids": ids}).all()}
     return [found[version_id] for version_id in ids]
+
+
+def load_one(db: Connection, version_id: int) -> Version:
+    return _version(db.execute(_LOAD_ONE, {"id": version_id}).one())
 
 
 def _version(row: Any) -> Version:

@@ -54,7 +54,7 @@ def serve(
             host=host,
             port=port,
             workers=workers,
-            http="modelyard.api.protocol:WatchedProtocol",
+            http="modelyard.api.protocol:BulkProtocol",
             ws="none",
             log_config=logs.CONFIG,
             access_log=False,

@@ -47,19 +47,16 @@ class Stream(NamedTuple):
 class Checksum(Protocol):
     def update(self, data: bytes | memoryview, /) -> None: ...
 
-    def digest(self) -> bytes: ...
+    def verify(self) -> None:
+        """Raises InvalidModel, once it has been given the whole file."""
 
 
 @dataclass(frozen=True, slots=True, eq=False)
 class File:
     path: str
     data: memoryview
-    checksum: bytes | None = None
-    """The result of the format's `running_checksum`, if it ran while the file arrived."""
     verified: bool = False
     """Whether the checksums inside it are checked elsewhere."""
-    sha256: str | None = None
-    """If it was taken while the file arrived."""
 
     @classmethod
     def open(cls, location: str | os.PathLike[str], path: str | None = None) -> Self:
@@ -100,7 +97,7 @@ class Format(ABC):
         """Validate each model among the recognised files `own`."""
 
     def running_checksum(self, head: bytes) -> Checksum | None:
-        """A checksum that `read` will need of a file that starts so, to run as it arrives."""
+        """The check that `read` makes of a file that starts so, unless that is `verified`."""
         return None
 
 

@@ -1,7 +1,7 @@
 """The verdict on a set of files, which is the same wherever it is reached."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from modelyard.domain.description import OPAQUE
 from modelyard.domain.options import PushOptions
@@ -13,12 +13,17 @@ from modelyard.formats.inspection import Inspection, inspect
 
 def examine(files: Sequence[File], options: PushOptions) -> tuple[Verdict, Inspection]:
     inspection = inspect(files, options.input_shapes, options.format, options.primary)
+    sha256s = {file.path: hashlib.sha256(file.data).hexdigest() for file in files}
+    return conclude(files, inspection, sha256s), inspection
+
+
+def conclude(files: Sequence[File], inspection: Inspection, sha256s: Mapping[str, str]) -> Verdict:
     model, roles = inspection.description, inspection.roles
     infos = [
-        FileInfo(f.path, len(f.data), f.sha256 or hashlib.sha256(f.data).hexdigest(), roles[f.path])
-        for f in sorted(files, key=lambda file: fold_path(file.path))
+        FileInfo(file.path, len(file.data), sha256s[file.path], roles[file.path])
+        for file in sorted(files, key=lambda file: fold_path(file.path))
     ]
-    verdict = Verdict(
+    return Verdict(
         format=model.format,
         inspected=model.format != OPAQUE,
         parameter_count=model.parameter_count,
@@ -32,4 +37,3 @@ def examine(files: Sequence[File], options: PushOptions) -> tuple[Verdict, Inspe
         size=sum(info.size for info in infos),
         files=infos,
     )
-    return verdict, inspection

@@ -105,7 +105,7 @@ def _manifest_problem(ctx: Context, status: Status) -> str | None:
 
 def _rewrite_manifest(ctx: Context, status: Status) -> None:
     with ctx.db.read() as db:
-        (version,) = versions.load(db, [status.id])
+        version = versions.load_one(db, status.id)
         extents = {info.path: found for info, found in contents.all_files(db, status.id)}
         shapes, parents = versions.input_shapes(db, status.id), lineage.parent_names(db, status.id)
     said = ("label", "description", "tags", "metrics", "source", "derivation", "format")

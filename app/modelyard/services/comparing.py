@@ -33,7 +33,7 @@ def diff(
 
 
 def _snapshot(db: Connection, located: Located) -> Snapshot:
-    (version,) = versions.load(db, [located.id])
+    version = versions.load_one(db, located.id)
     return Snapshot(
         str(located),
         version,

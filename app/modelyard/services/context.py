@@ -70,7 +70,6 @@ class Context:
         self.stopping = threading.Event()
         self.compared = threading.Event()  # Set when the first comparison with the store has ended.
         # Apart, so that large pushes cannot hold up pulls.
-        self.hashers = Pool(8, "hash")
         self.writers = Pool(12, "write")
         self.readers = Pool(8, "read")
         self.senders = Pool(8, "send")
@@ -96,7 +95,7 @@ class Context:
 
     def close(self) -> None:
         self.stopping.set()
-        pools = self.committers, self.hashers, self.writers, self.readers, self.senders
+        pools = self.committers, self.writers, self.readers, self.senders
         for pool in (*pools, self.lookups, self._chores):
             pool.shutdown()
         self.db.close()

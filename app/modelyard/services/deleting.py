@@ -52,7 +52,7 @@ def restore_version(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Ve
         status = trash.find(tx, model_id, ref)
         if status and status.state == TRASHED:
             change(tx, actor.name, model_id, [status], LIVE)
-        (version,) = versions.load(tx, [versions.locate(tx, name, ref).id])
+        version = versions.load_one(tx, versions.locate(tx, name, ref).id)
     write_marks(ctx, model_id)
     return version
 

@@ -109,4 +109,4 @@ def _publish(
         for info, extents in source.files:
             if info.path not in outdated:
                 spool.write(info.path, chunking.read(ctx, model.namespace, extents))
-        return publishing.publish(ctx, replace(push, options=options), spool.finish())
+        return publishing.publish(ctx, replace(push, options=options), spool)

@@ -30,7 +30,7 @@ def edit_version(
     """Tags and metrics are merged with those there are; None removes one."""
     with ctx.db.write() as tx:
         located = browsing.lock(tx, actor, Role.WRITER, name, ref)
-        (old,) = versions.load(tx, [located.id])
+        old = versions.load_one(tx, located.id)
         new = replace(
             old,
             description=old.description

@@ -58,7 +58,7 @@ def approve(ctx: Context, actor: Actor, name: ModelName, ref: Ref, comment: str)
         version = browsing.lock(tx, actor, Role.WRITER, name, ref)
         if actor.kind != "person":
             raise Forbidden("only people approve, not service accounts")
-        if versions.load(tx, [version.id])[0].created_by == actor.name:
+        if versions.load_one(tx, version.id).created_by == actor.name:
             raise Forbidden(f"you pushed {version}, so someone else must approve it")
         aliases.approve(tx, version.id, actor.name, comment)
         events.record(tx, "version.approved", actor.name, name, version.number, comment=comment)

@@ -109,7 +109,7 @@ def move(
     require_no_label(tx, name, model_id, alias)
     last = aliases.last_step(tx, model_id, alias)
     previous = _expect(name, request, last)
-    (version,) = versions.load(tx, [version_id])
+    version = versions.load_one(tx, version_id)
     if previous == version.number and not returning_to:
         return Promotion(alias, previous, version.number, False, [])
     approvers = [each.user for each in aliases.approvals_of(tx, version_id)]
@@ -164,7 +164,7 @@ def _holder(db: Connection, model_id: int, alias: str) -> Snapshot | None:
     """The version that has the alias, or had it last: removing an alias is no way round a gate."""
     last = aliases.last_step(db, model_id, alias)
     status = trash.find(db, model_id, last.version or last.previous or 0) if last else None
-    return _snapshot(versions.load(db, [status.id])[0]) if status and status.state == LIVE else None
+    return _snapshot(versions.load_one(db, status.id)) if status and status.state == LIVE else None
 
 
 def _snapshot(version: Version) -> Snapshot:

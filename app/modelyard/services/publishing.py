@@ -1,9 +1,10 @@
 """A push. The order: chunks durable, number reserved, manifest written, version visible."""
 
 import secrets
-from collections.abc import Container
+from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from typing import NamedTuple
 
 from modelyard.catalog import aliases, chunks, models, namespaces, reservations, trash, versions
@@ -13,13 +14,15 @@ from modelyard.catalog.reservations import Reservation
 from modelyard.catalog.tables import LIVE, PENDING, now
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor, Namespace, Role
+from modelyard.domain.description import OPAQUE
 from modelyard.domain.names import ModelName, parse_version
 from modelyard.domain.options import PushOptions
-from modelyard.domain.versions import Version
+from modelyard.domain.versions import Verdict, Version
 from modelyard.errors import Conflict, ModelyardError, QuotaExceeded, Unavailable
-from modelyard.formats import File, cutting, examine
+from modelyard.formats import File, Inspection, cutting, inspect
 from modelyard.formats.cutting import Plan
 from modelyard.formats.inspection import check_choice
+from modelyard.formats.verdict import conclude
 from modelyard.services import (
     binding,
     browsing,
@@ -33,6 +36,7 @@ from modelyard.services import (
 )
 from modelyard.services.cataloguing import Draft
 from modelyard.services.context import Context
+from modelyard.services.spool import Spool
 
 
 class Published(NamedTuple):
@@ -66,25 +70,56 @@ def admit(ctx: Context, push: Push) -> None:
     binding.verify_store(ctx)
 
 
-def publish(
-    ctx: Context, push: Push, files: list[File], verified: Container[str] = ()
-) -> Published:
+def validate(spool: Spool, options: PushOptions) -> Verdict:
+    files, inspection, _ = _examine(spool, options)
+    return conclude(files, inspection, spool.sha256s())
+
+
+def publish(ctx: Context, push: Push, spool: Spool, verified: Container[str] = ()) -> Published:
     """`verified` names chunks that were read back just now."""
-    verdict, inspection = examine(files, push.options)
-    identity = push.actor.name, secrets.token_hex(20), now()
-    draft = Draft.of(push.model, verdict, inspection.description, push.options, *identity)
+    files, inspection, plan = _examine(spool, push.options)
+
+    @cache
+    def drafted() -> Draft:
+        """Asked for as late as can be, since it waits for the SHA-256 of each file."""
+        verdict = conclude(files, inspection, spool.sha256s())
+        identity = push.actor.name, secrets.token_hex(20), now()
+        return Draft.of(push.model, verdict, inspection.description, push.options, *identity)
+
     binding.verify_store(ctx)
-    version_id, reservation, created = _store(
-        ctx, push, draft, cutting.plan(files, inspection), verified
-    )
+    _refuse_early(ctx, push, drafted)
+    version_id, reservation, created = _store(ctx, push, drafted, plan, verified)
     if reservation:
         settling.complete(ctx, reservation)
     with ctx.db.read() as db:
-        return Published(versions.load(db, [version_id])[0], created)
+        return Published(versions.load_one(db, version_id), created)
+
+
+def _examine(spool: Spool, options: PushOptions) -> tuple[list[File], Inspection, Plan]:
+    files = spool.finish()
+    inspection = inspect(files, options.input_shapes, options.format, options.primary)
+    plan = cutting.plan(files, inspection)
+    if options.format != OPAQUE:
+        spool.verify()
+    return files, inspection, plan
+
+
+def _refuse_early(ctx: Context, push: Push, drafted: Callable[[], Draft]) -> None:
+    """A push that its key, its label or a gate stops should store nothing."""
+    alias = push.options.alias
+    with ctx.db.read() as db:
+        if not (
+            push.key or push.options.label or (alias and aliases.guarding(db, push.model, alias))
+        ):
+            return
+    draft = drafted()
+    with ctx.db.read() as db:
+        _authorize(db, push)
+        _find_retried(db, models.find_id(db, push.model), push, draft)
 
 
 def _store(
-    ctx: Context, push: Push, draft: Draft, plan: Plan, verified: Container[str]
+    ctx: Context, push: Push, drafted: Callable[[], Draft], plan: Plan, verified: Container[str]
 ) -> tuple[int, Reservation | None, bool]:
     """Write the chunks and reserve a number. A retry writes too, which repairs damaged chunks."""
     with ctx.db.write() as tx:
@@ -93,12 +128,12 @@ def _store(
         namespace_id, namespace = teams.ensure_namespace(
             tx, push.actor, push.model.namespace, Role.WRITER
         )
-        _find_retried(tx, models.find_id(tx, push.model), push, draft)  # Refuses before storing.
         upload = chunks.begin_upload(tx, ctx.settings.upload_time)
         leased = lease(tx, upload, namespace_id, namespace, plan.layout.chunks)
     try:
         unsure = [chunk for chunk in leased if chunk.name not in verified]
         written = chunking.write(ctx, namespace.name, unsure, plan)
+        draft = drafted()
         with ctx.db.write() as tx:
             binding.require_sound(tx)
             model_id = models.lock_or_create(tx, namespace_id, push.model)

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Any
@@ -36,17 +37,19 @@ from modelyard.services.cataloguing import Draft
 from modelyard.services.context import Context
 from modelyard.services.stored_format import Manifest, Record
 
+_UNFINISHED = "a rebuild has not finished"
+
 
 def rebuild(ctx: Context) -> Rebuilt:
     """Safe to run again if it is cut short. Servers refuse to write until it has finished."""
-    _adopt_store(ctx)
+    resumed = _adopt_store(ctx)
     marks: dict[ModelName, dict[int, int]] = defaultdict(dict)
     for entry in ctx.store.list(stored_format.VERSIONS):
         if record := stored_format.parse_record_key(entry.key):
             found = marks[record.model]
             found[record.number] = max(record.mark, found.get(record.number, 0))
 
-    report, absent = Rebuilt(), []
+    report, absent, parents = Rebuilt(), [], {}
     for model, numbers in marks.items():
         with ctx.db.read() as db:
             known = {
@@ -56,8 +59,14 @@ def rebuild(ctx: Context) -> Rebuilt:
             record, status = Record(model, number, mark), known.get(number)
             if status is None or status.state in (PENDING, VOID):
                 absent.append(record)
-            elif status.mark < mark:
+                continue
+            if status.mark < mark:
                 _catch_up(ctx, record, report)
+            elif resumed and status.state != PURGED:  # The run before may not have linked it.
+                with suppress(DamagedData):
+                    parents[record] = (
+                        _read_manifest(ctx, record) or _tombstone(record, {})
+                    ).parents
     # Purges come first, and then the rows that they freed go: those chunks may have new keys now.
     with ctx.db.write() as tx:
         garbage.end_all_uploads(tx)
@@ -66,7 +75,7 @@ def rebuild(ctx: Context) -> Rebuilt:
         while garbage.retire(tx):
             pass
 
-    parents = {record: _enter(ctx, record, report) for record in absent}
+    parents |= {record: _enter(ctx, record, report) for record in absent}
     with ctx.db.write() as tx:
         for record, named in parents.items():
             child = _status(tx, record.model, record.number)
@@ -77,20 +86,22 @@ def rebuild(ctx: Context) -> Rebuilt:
     return report
 
 
-def _adopt_store(ctx: Context) -> None:
+def _adopt_store(ctx: Context) -> bool:
+    """True if an earlier rebuild was cut short."""
     store_id = guard.store_id_of(ctx)
     if store_id is None and not any(ctx.store.list(stored_format.VERSIONS)):
         raise CatalogMismatch(
             "the store is empty, so there is nothing to rebuild from; check its URL"
         )
     with ctx.db.write() as tx:
-        own = binding.ensure(tx).store_id
+        own, fault, _ = binding.ensure(tx)
         if store_id not in (None, own) and versions.any_exist(tx):
             raise CatalogMismatch(
                 "this catalog lists another store's models; rebuild into an empty one"
             )
-        binding.update(tx, store_id=store_id or own, fault="a rebuild has not finished")
+        binding.update(tx, store_id=store_id or own, fault=_UNFINISHED)
     ctx.store.create(stored_format.MARKER_KEY, stored_format.marker(store_id or own))
+    return fault == _UNFINISHED
 
 
 def _status(db: Connection, model: ModelName, ref: int | str) -> Status | None:
@@ -133,17 +144,21 @@ def _apply(
     models.touch(tx, model_id)
 
 
-def _enter(ctx: Context, record: Record, report: Rebuilt) -> list[str]:
-    """Add one version. Gives the names of its parents."""
-    model, key, mark = record.model, record._replace(mark=0).key, _read_mark(ctx, record, report)
+def _read_manifest(ctx: Context, record: Record) -> Manifest | None:
+    key = record._replace(mark=0).key
     try:
-        data = stored_format.VOID if mark.get("state") == PURGED else ctx.store.get(key)
-        manifest = stored_format.parse_manifest(key, data or b"")
+        return stored_format.parse_manifest(key, ctx.store.get(key) or b"")
     except DamagedData:
         raise DamagedData(
             f"{key} in the store is missing or damaged. Restore it from a copy; or, to give that "
             f"version up, write {stored_format.VOID.decode()} in its place"
         ) from None
+
+
+def _enter(ctx: Context, record: Record, report: Rebuilt) -> list[str]:
+    """Add one version. Gives the names of its parents."""
+    model, mark = record.model, _read_mark(ctx, record, report)
+    manifest = None if mark.get("state") == PURGED else _read_manifest(ctx, record)
     exists = manifest is not None
     manifest = manifest or _tombstone(record, mark)
     verdict, description = (
@@ -186,13 +201,13 @@ def _examine(
     extents = [extent for file in sorted(manifest.files) for extent in file.extents]
     try:
         data, files, position = chunking.load(ctx, record.model.namespace, extents), [], 0
-        for path, size, sha256, _ in sorted(manifest.files):
-            files.append(
-                formats.File(path, data[position : (position := position + size)], sha256=sha256)
-            )
-            if hashlib.sha256(files[-1].data).hexdigest() != sha256:
-                raise DamagedData(f"{path} does not match its SHA-256")
+        for path, size, *_ in sorted(manifest.files):
+            files.append(formats.File(path, data[position : (position := position + size)]))
         verdict, inspection = formats.examine(files, manifest.options)
+        found = {file.path: file.sha256 for file in verdict.files}
+        for file in manifest.files:
+            if found[file.path] != file.sha256:
+                raise DamagedData(f"{file.path} does not match its SHA-256")
     except (DamagedData, InvalidModel) as error:
         report.problems.append(
             f"{record.model}@{record.number} is entered as not inspected: {error}"

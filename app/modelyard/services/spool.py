@@ -1,26 +1,25 @@
-"""Holds the files of a push while they are inspected, hashing them as they arrive."""
+"""Holds the files of a push while they are inspected, and hashes them as they arrive."""
 
 import gc
 import hashlib
 import mmap
 import tempfile
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import IO, Any, Self
 
-from modelyard.disk import disk_errors
+from modelyard.disk import allocate, disk_errors
 from modelyard.domain.paths import PathSet
 from modelyard.errors import DigestMismatch, InvalidRequest, TooLarge
 from modelyard.formats import File
-from modelyard.formats.base import Checksum, Data
+from modelyard.formats.base import Checksum, Data, blaming
 from modelyard.formats.registry import default_name, running_checksum
 from modelyard.services.context import Context
 
-BATCH_SIZE = 2 << 20
+BATCH_SIZE = 4 << 20
 _BATCH_PIECES = 4096
-
-_Batch = list[tuple["_Entry", Data]]
 
 
 @dataclass(eq=False, slots=True)
@@ -31,6 +30,31 @@ class _Entry:
     sha256: Any = field(default_factory=hashlib.sha256)
     checksum: Checksum | None = None
     expected_sha256: bytes | None = None
+
+
+_Run = tuple[Any, int, int]
+"""A hasher, and the start and end of the bytes to give it."""
+
+
+class _Lane:
+    """Does its jobs in order, on a thread of its own."""
+
+    def __init__(self) -> None:
+        self._thread = ThreadPoolExecutor(1, "spool")
+        self._jobs: deque[Future[None]] = deque()
+
+    def add(self, job: Callable[..., None], *args: Any) -> Future[None]:
+        while self._jobs and self._jobs[0].done():
+            self._jobs.popleft().result()
+        self._jobs.append(future := self._thread.submit(job, *args))
+        return future
+
+    def wait(self) -> None:
+        for job in self._jobs:
+            job.result()
+
+    def close(self) -> None:
+        self._thread.shutdown(cancel_futures=True)
 
 
 def check_size(ctx: Context, size: int) -> None:
@@ -46,8 +70,9 @@ def check_file_count(ctx: Context, count: int) -> None:
 class Spool:
     """All files lie end to end in one unnamed temporary file, so a crash leaves nothing behind.
 
-    Bytes are collected in batches. Each batch is written, hashed and checksummed on separate
-    threads while the next one arrives. A push smaller than one batch never touches the disk.
+    Bytes are written in batches, each while the next arrives. SHA-256 and checksums follow through
+    the file at their own pace, and go on while it is inspected and stored. A push smaller than one
+    batch needs no thread and no disk.
     """
 
     def __init__(self, ctx: Context) -> None:
@@ -56,10 +81,11 @@ class Spool:
         self._paths = PathSet()
         self._entries: list[_Entry] = []
         self._size = self._flushed = 0
-        self._batch: _Batch = []
+        self._batch: list[Data] = []
+        self._runs: dict[str, list[_Run]] = defaultdict(list)
+        self._lanes: dict[str, _Lane] = defaultdict(_Lane)
+        self._writing: Future[None] | None = None
         self._file: IO[bytes] | None = None
-        self._mapping: mmap.mmap | None = None
-        self.pending: list[Future[None]] = []
 
     def check_size(self, size: int) -> None:
         check_size(self._ctx, size)
@@ -71,70 +97,103 @@ class Spool:
         self._entries.append(_Entry(path, self._size, expected_sha256=expected_sha256))
 
     def add(self, data: Data) -> None:
-        entry = self._entries[-1]
+        entry, start = self._entries[-1], self._size
         if entry.size == 0:
             entry.checksum = running_checksum(bytes(data[:16]))
         entry.size += len(data)
         self._size += len(data)
         self.check_size(self._size)
-        self._batch.append((entry, data))
+        self._batch.append(data)
+        for lane, hasher in (("sha256", entry.sha256), ("checksum", entry.checksum)):
+            if hasher:
+                runs = self._runs[lane]
+                first = runs.pop()[1] if runs and runs[-1][0] is hasher else start
+                runs.append((hasher, first, self._size))
 
     def write(self, path: str, pieces: Iterable[Data]) -> None:
         """A whole file, from a caller that may block."""
         self.begin(path)
         for piece in pieces:
             self.add(piece)
-            if self.full:
-                self.flush()
+            if self.full and (earlier := self.flush()):
+                earlier.result()
 
     @property
     def full(self) -> bool:
         return self._size - self._flushed >= BATCH_SIZE or len(self._batch) >= _BATCH_PIECES
 
-    def flush(self) -> None:
-        """Hand the batch to threads. Blocks until `pending`, the batch before, is done."""
-        self._wait()
-        batch, self._batch, self._flushed = self._batch, [], self._size
-        lanes: list[Callable[[_Batch], None]] = [self._write, _hash]
-        if any(entry.checksum for entry, _ in batch):
-            lanes.append(_checksum)
-        self.pending = [self._ctx.hashers.submit(lane, batch) for lane in lanes]
+    def flush(self) -> Future[None] | None:
+        """Start to write the batch. Gives the write before it, to wait for before adding more."""
+        span, earlier = (self._flushed, self._size), self._writing
+        self._writing = self._lanes["write"].add(self._write, self._batch, *span)
+        for lane, runs in self._runs.items():
+            self._lanes[lane].add(self._follow, self._writing, runs, *span)
+        self._batch, self._runs, self._flushed = [], defaultdict(list), self._size
+        return earlier
 
     def finish(self) -> list[File]:
+        """The files. The checksums inside them are left to `verify`."""
         if not self._entries:
             raise InvalidRequest("the request has no file in it")
         data = self._contents()
         files = []
         for entry in self._entries:
             content = data[entry.start : entry.start + entry.size]
-            path = entry.path or default_name(File("model", content))
-            if entry.expected_sha256 not in (None, entry.sha256.digest()):
-                raise DigestMismatch(f"{path} does not match its Content-Digest; send it again")
-            checksum = entry.checksum.digest() if entry.checksum else None
-            files.append(File(path, content, checksum, sha256=entry.sha256.hexdigest()))
+            entry.path = entry.path or default_name(File("model", content))
+            if entry.expected_sha256 is not None:
+                self._wait("sha256")
+                if entry.expected_sha256 != entry.sha256.digest():
+                    raise DigestMismatch(
+                        f"{entry.path} does not match its Content-Digest; send it again"
+                    )
+            files.append(File(entry.path, content, verified=entry.checksum is not None))
         return files
 
+    def verify(self) -> None:
+        self._wait("checksum")
+        for entry in self._entries:
+            if entry.checksum:
+                with blaming(str(entry.path)):
+                    entry.checksum.verify()
+
+    def sha256s(self) -> dict[str, str]:
+        self._wait("sha256")
+        return {str(entry.path): entry.sha256.hexdigest() for entry in self._entries}
+
     def _contents(self) -> memoryview:
-        if not self.pending:
-            _hash(self._batch)
-            _checksum(self._batch)
-            return memoryview(b"".join(data for _, data in self._batch))
+        if not self._lanes:
+            data = memoryview(b"".join(self._batch))
+            for runs in self._runs.values():
+                _hash(runs, data, 0)
+            return data
         self.flush()
-        self._wait()
-        assert self._file
-        self._mapping = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ)
-        return memoryview(self._mapping)
+        self._wait("write")
+        return self._map(0, self._size)
 
-    def _wait(self) -> None:
-        for future in self.pending:
-            future.result()
+    def _wait(self, lane: str) -> None:
+        if lane in self._lanes:
+            self._lanes[lane].wait()
 
-    def _write(self, batch: _Batch) -> None:
+    def _write(self, batch: list[Data], start: int, end: int) -> None:
         with disk_errors("the data folder"):
             if self._file is None:
                 self._file = tempfile.TemporaryFile(dir=self._ctx.settings.spool_dir)  # noqa: SIM115
-            self._file.writelines(data for _, data in batch)
+            allocate(self._file, start, end)
+            self._file.writelines(batch)
             self._file.flush()
+
+    def _follow(self, written: Future[None], runs: list[_Run], start: int, end: int) -> None:
+        written.result()
+        _hash(runs, self._map(start, end), start)
+
+    def _map(self, start: int, end: int) -> memoryview:
+        assert self._file
+        if start == end:
+            return memoryview(b"")
+        page = start - start % mmap.ALLOCATIONGRANULARITY
+        with disk_errors("the data folder"):
+            pages = mmap.mmap(self._file.fileno(), end - page, access=mmap.ACCESS_READ, offset=page)
+        return memoryview(pages)[start - page :]
 
     def __enter__(self) -> Self:
         self._slot.__enter__()
@@ -142,25 +201,18 @@ class Spool:
 
     def __exit__(self, *_: object) -> None:
         self._slot.__exit__(None, None, None)
-        if self.pending:
+        if self._lanes:
             self._ctx.writers.submit(self._release)  # Freeing a large file takes a while.
 
     def _release(self) -> None:
-        for future in self.pending:
-            future.exception()
+        for lane in self._lanes.values():
+            lane.close()
         # The disk space is freed with the last view of it, and readers leave some in cycles.
         gc.collect()
-        self._mapping = None
         if self._file:
             self._file.close()
 
 
-def _hash(batch: _Batch) -> None:
-    for entry, data in batch:
-        entry.sha256.update(data)
-
-
-def _checksum(batch: _Batch) -> None:
-    for entry, data in batch:
-        if entry.checksum:
-            entry.checksum.update(data)
+def _hash(runs: list[_Run], data: memoryview, offset: int) -> None:
+    for hasher, start, end in runs:
+        hasher.update(data[start - offset : end - offset])

@@ -110,7 +110,7 @@ def commit(ctx: Context, actor: Actor, model: ModelName, upload: str) -> Commit:
                 raise errors.from_problem(outcome["error"])
             if outcome:
                 located = versions.locate(db, model, outcome["number"])
-                return Commit(versions.load(db, [located.id])[0], outcome["created"])
+                return Commit(versions.load_one(db, located.id), outcome["created"])
         if (left := deadline - time.monotonic()) <= 0:
             return Commit(None)
         if (busy_until and busy_until > now()) or not (
@@ -187,9 +187,7 @@ def _assemble_and_publish(
             raise
         # The key makes a commit that died after its push find that version again.
         push = Push(actor, model, options, key or f"upload {upload}")
-        return publishing.publish(
-            ctx, push, spool.finish(), verified={chunk.name for chunk in leased}
-        )
+        return publishing.publish(ctx, push, spool, verified={chunk.name for chunk in leased})
 
 
 def _find(db: Connection, actor: Actor, model: ModelName, upload: str) -> sessions.Session:

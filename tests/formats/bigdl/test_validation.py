@@ -1,6 +1,7 @@
 """Each check of the reader, on a real file with one thing changed."""
 
 import hashlib
+from contextlib import nullcontext
 
 import pytest
 from hypothesis import given
@@ -139,9 +140,13 @@ def test_a_file_cut_anywhere_is_refused_or_loses_nothing(name):
             assert (model.layers, model.tensors) == (whole.layers, whole.tensors)
 
 
-@given(st.lists(st.binary(max_size=50), max_size=8))
-def test_the_running_checksum_leaves_out_the_trailer(pieces):
-    checksum = RunningChecksum()
-    for piece in pieces:
-        checksum.update(memoryview(piece))
-    assert checksum.digest() == hashlib.md5(b"".join(pieces)[:-20]).digest()
+@given(st.binary(max_size=200), st.integers(1, 50), st.booleans())
+def test_the_running_checksum_takes_a_file_in_any_pieces(body, step, damaged):
+    data, checksum = (
+        body + b"!" * damaged + b"\0\0\0\x10" + hashlib.md5(body).digest(),
+        RunningChecksum(),
+    )
+    for start in range(0, len(data), step):
+        checksum.update(memoryview(data)[start : start + step])
+    with pytest.raises(InvalidModel, match="MD5") if damaged else nullcontext():
+        checksum.verify()

@@ -10,7 +10,6 @@ from modelyard.api.threads import run_heavy
 from modelyard.domain.options import PushOptions, parse_options, parse_text
 from modelyard.domain.versions import Verdict, Version
 from modelyard.errors import InvalidRequest
-from modelyard.formats import examine
 from modelyard.formats.inspection import check_choice
 from modelyard.services import publishing
 from modelyard.services.publishing import Published, Push
@@ -90,9 +89,7 @@ async def push(
     await run_in_threadpool(publishing.admit, ctx, wanted)
     with Spool(ctx) as spool:
         await receiving.receive(request, spool, query.filename)
-        published = await run_heavy(
-            request, lambda: publishing.publish(ctx, wanted, spool.finish())
-        )
+        published = await run_heavy(request, lambda: publishing.publish(ctx, wanted, spool))
     return answer(published, request, response)
 
 
@@ -105,4 +102,4 @@ async def validate(
     check_choice(options.format, options.primary, options.input_shapes)
     with Spool(ctx) as spool:
         await receiving.receive(request, spool, query.filename)
-        return await run_heavy(request, lambda: examine(spool.finish(), options)[0])
+        return await run_heavy(request, lambda: publishing.validate(spool, options))

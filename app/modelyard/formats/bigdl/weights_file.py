@@ -35,8 +35,11 @@ class RunningChecksum:
         self._md5.update(memoryview(data)[:-TRAILER_SIZE])
         self._held = bytes(data[-TRAILER_SIZE:])
 
-    def digest(self) -> bytes:
-        return self._md5.digest()
+    def verify(self) -> None:
+        if self._held != MD5_LENGTH + self._md5.digest():
+            raise InvalidModel(
+                "the weights do not match their MD5 checksum, so the file is damaged"
+            )
 
 
 def read(file: File) -> dict[int, Storage]:
@@ -74,12 +77,11 @@ def read(file: File) -> dict[int, Storage]:
         placement = Placement(file.path, start, position, encoding)
         add_storage(storages, Storage(storage_id, dtype, size, placement, data[start:position]))
 
-    trailer = take(TRAILER_SIZE)
+    take(TRAILER_SIZE)
     if position < len(data):
         raise InvalidModel(f"it is damaged: {len(data) - position:,} bytes follow its checksum")
-    if file.verified:
-        return storages
-    md5 = file.checksum or hashlib.md5(data[:-TRAILER_SIZE], usedforsecurity=False).digest()
-    if trailer != MD5_LENGTH + md5:
-        raise InvalidModel("the weights do not match their MD5 checksum, so the file is damaged")
+    if not file.verified:
+        checksum = RunningChecksum()
+        checksum.update(data)
+        checksum.verify()
     return storages
