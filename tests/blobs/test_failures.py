@@ -63,7 +63,7 @@ def test_a_large_upload_is_sent_again_from_its_start(s3):
         return None
 
     on_send(s3, fail_once)
-    s3.put("key", [data])
+    s3.put("key", [data[:10], b"", memoryview(data)[10:]])
     assert not failures
     assert s3.get("key") == data
 

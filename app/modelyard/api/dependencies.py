@@ -6,7 +6,8 @@ from functools import partial
 from typing import Annotated, Any, TypeVar
 
 from fastapi import Depends, Path, Query, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security import HTTPBearer
+from fastapi.security.utils import get_authorization_scheme_param
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 from modelyard.api import callers
@@ -33,14 +34,12 @@ async def _context(request: Request) -> Context:
 
 Ctx = Annotated[Context, Depends(_context)]
 
-_bearer = HTTPBearer(auto_error=False)
 
-
-async def _caller(
-    request: Request, credentials: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
-) -> Actor:
-    token = credentials.credentials if credentials else None
-    return await look_up(request.app.state.context, callers.identify, request, token)
+class _Caller(HTTPBearer):
+    async def __call__(self, request: Request) -> Actor:  # type: ignore[override]
+        scheme, token = get_authorization_scheme_param(request.headers.get("authorization"))
+        given = token if token and scheme.lower() == "bearer" else None
+        return await look_up(request.app.state.context, callers.identify, request, given)
 
 
 async def _model_name(namespace: str, name: str) -> names.ModelName:
@@ -68,7 +67,7 @@ def _time(value: Any) -> Any:
     return options.parse_time(str(value))
 
 
-Caller = Annotated[Actor, Depends(_caller)]
+Caller = Annotated[Actor, Depends(_Caller(scheme_name="HTTPBearer"))]
 Name = Annotated[names.ModelName, Depends(_model_name)]
 Ref = Annotated[names.Ref, Depends(_ref)]
 Window = Annotated[paging.Window, Depends(_window)]

@@ -19,6 +19,7 @@ from modelyard.services.spool import Spool
 _EXACT_FILENAME = re.compile(
     rb""";\s*filename\*=utf-8'[^']*'([^;"\s]+)\s*(?:;[^"]*)?$""", re.IGNORECASE
 )
+_WORTH_A_PIECE = 16 << 10  # A body that comes byte by byte must not cost an object for each.
 _FILE = {"type": "string", "format": "binary"}
 OPENAPI: dict[str, Any] = {
     "requestBody": {
@@ -60,9 +61,16 @@ def openapi_json(model: type[BaseModel]) -> dict[str, Any]:
     }
 
 
-async def read_whole(request: Request, limit: int) -> bytes:
+async def read_whole(request: Request, limit: int) -> list[bytes]:
+    """In pieces, so that a caller who can do without saves the copy of joining them."""
     guards.limit_body(request, limit)
-    return await request.body()
+    pieces: list[Any] = [bytearray()]
+    async for data in request.stream():
+        if len(data) < _WORTH_A_PIECE:
+            pieces[-1] += data
+        else:
+            pieces += [data, bytearray()]
+    return list(map(bytes, filter(None, pieces)))
 
 
 async def receive(request: Request, spool: Spool, filename: str | None) -> None:

@@ -3,9 +3,11 @@
 import base64
 import io
 import zlib
+from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import accumulate
 from typing import IO, Any, cast
 
 import boto3
@@ -48,8 +50,8 @@ class S3Store:
                     Bucket=self._bucket, Key=self._prefix + key, Body=b"".join(parts)
                 )
             else:
-                data = b"".join(parts) if parts[1:] else parts[0]
-                self._put_with_crc(key, data, zlib.crc32(data))
+                crc = reduce(lambda crc, part: zlib.crc32(part, crc), parts, 0)
+                self._put_with_crc(key, parts, crc)
 
     def create(self, key: str, data: bytes) -> bool:
         with _errors():
@@ -119,7 +121,7 @@ class S3Store:
 
         def accepts(crc: int) -> bool:
             try:
-                self._put_with_crc(key, b"probe", crc)
+                self._put_with_crc(key, [b"probe"], crc)
             except ClientError as error:
                 if _status(error) not in (400, 403, 501):  # A policy may demand signed bodies.
                     raise
@@ -131,11 +133,11 @@ class S3Store:
         finally:
             self.delete(key)
 
-    def _put_with_crc(self, key: str, data: bytes | memoryview, crc: int) -> None:
+    def _put_with_crc(self, key: str, parts: Parts, crc: int) -> None:
         self._s3.put_object(
             Bucket=self._bucket,
             Key=self._prefix + key,
-            Body=cast(IO[bytes], _Uncopied(data)),
+            Body=cast(IO[bytes], _Joined(parts)),
             ChecksumCRC32=base64.b64encode(crc.to_bytes(4)).decode(),
         )
 
@@ -153,19 +155,23 @@ class S3Store:
         return True
 
 
-class _Uncopied(io.RawIOBase):
-    """Like BytesIO, but it reads out views. boto3 takes no memoryview as a body."""
+class _Joined(io.RawIOBase):
+    """The parts as a file that reads out views, so that nothing is copied."""
 
-    def __init__(self, data: bytes | memoryview) -> None:
-        self._data, self._position = memoryview(data), 0
+    def __init__(self, parts: Parts) -> None:
+        self._parts, self._position = [memoryview(part) for part in (*parts, b"")], 0
+        self._starts = [0, *accumulate(map(len, parts))]
 
     def read(self, size: int = -1) -> Any:
-        piece = self._data[self._position :][: size if size >= 0 else None]
+        if size < 0:
+            return b"".join(iter(lambda: self.read(_WORTH_A_CRC), b""))
+        index = bisect_right(self._starts, self._position) - 1
+        piece = self._parts[index][self._position - self._starts[index] :][:size]
         self._position += len(piece)
         return piece
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, len(self._data))[whence]
+        self._position = offset + (0, self._position, self._starts[-1])[whence]
         return self._position
 
 

@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, upsert
+from modelyard.catalog.expressions import among
 from modelyard.catalog.namespaces import Scope, within
 from modelyard.catalog.tables import LIVE, aliases, models, now, versions
 from modelyard.domain.names import ModelName
@@ -36,7 +37,7 @@ _SELECT = sa.select(
 _ALIASES = (
     sa.select(aliases.c.model_id, aliases.c.name, versions.c.number)
     .join(versions, versions.c.id == aliases.c.version_id)
-    .where(aliases.c.model_id.in_(sa.bindparam("ids", expanding=True)))
+    .where(among(aliases.c.model_id))
     .order_by(aliases.c.name)
 )
 

@@ -16,7 +16,8 @@ from modelyard.domain.versions import Version
 
 
 class Reservation(NamedTuple):
-    version_id: int
+    id: int
+    """The version's."""
     model: ModelName
     number: int
     author: str
@@ -84,7 +85,11 @@ def insert(
 
 
 def reserve(tx: Connection, reservation: Reservation) -> None:
-    row = {name: getattr(reservation, name) for name in ("version_id", "manifest", "alias")}
+    row = {
+        "version_id": reservation.id,
+        "manifest": reservation.manifest,
+        "alias": reservation.alias,
+    }
     tx.execute(reservations.insert(), row)
 
 

@@ -15,6 +15,7 @@ import sqlalchemy as sa
 
 from modelyard.catalog import versions as version_queries
 from modelyard.catalog.database import Connection
+from modelyard.catalog.expressions import among
 from modelyard.catalog.namespaces import Scope, within
 from modelyard.catalog.tables import LIVE, metrics, terms, versions
 from modelyard.domain import search
@@ -105,7 +106,7 @@ def find(db: Connection, wanted: Search, allowed: Scope, window: Window) -> Page
             conditions.append(walked.c.hash == leader)
         conditions += _between(key[0], *_moments(wanted))
     if few is not None:
-        conditions.append(versions.c.id.in_(few))
+        conditions.append(among(versions.c.id, few))
         key[0] += 0  # Keeps the planner off the index of the order.
 
     if after := window.after(float if order.metric else int, int):

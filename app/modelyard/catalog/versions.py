@@ -5,10 +5,12 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
+from pydantic_core import from_json
 
 from modelyard.catalog import models as model_queries
 from modelyard.catalog import trash
 from modelyard.catalog.database import Connection
+from modelyard.catalog.expressions import among, json_list
 from modelyard.catalog.tables import LIVE, PURGED, TRASHED, aliases, models, versions
 from modelyard.domain.derivation import Derivation
 from modelyard.domain.description import Port
@@ -35,17 +37,24 @@ class Located(NamedTuple):
 
 
 _REF: sa.BindParameter[Ref] = sa.bindparam("ref")
-_IDS: sa.BindParameter[list[int]] = sa.bindparam("ids", expanding=True)
 _ALIASES = (
     sa.select(sa.func.aggregate_strings(aliases.c.name, " "))
     .where(aliases.c.version_id == versions.c.id)
     .correlate(versions)
     .scalar_subquery()
 )
-_PLAIN = [name for name in Version.__dataclass_fields__ if name in versions.c and name != "id"]
-_FIELDS = [*_PLAIN, "id", "model", "aliases"]
-_WHOLE = sa.select(*versions.c[*_PLAIN, "public_id"], models.c.name, _ALIASES, versions.c.id)
-_LOAD = _WHOLE.select_from(versions.join(models)).where(versions.c.id.in_(_IDS))
+_STORED = [name for name in Version.__dataclass_fields__ if name in versions.c and name != "id"]
+_JSON = [name for name in _STORED if isinstance(versions.c[name].type, sa.JSON)]
+_PLAIN = [name for name in _STORED if name not in _JSON]
+_FIELDS = [*_JSON, *_PLAIN, "id", "model", "aliases"]
+_WHOLE = sa.select(
+    json_list(list(versions.c[*_JSON])),
+    *versions.c[*_PLAIN, "public_id"],
+    models.c.name,
+    _ALIASES,
+    versions.c.id,
+)
+_LOAD = _WHOLE.select_from(versions.join(models)).where(among(versions.c.id))
 _LOAD_ONE = _WHOLE.select_from(versions.join(models)).where(versions.c.id == sa.bindparam("id"))
 
 _Query = sa.Select[*tuple[Any, ...]]
@@ -135,7 +144,7 @@ def load_one(db: Connection, version_id: int) -> Version:
 
 
 def _version(row: Any) -> Version:
-    fields = dict(zip(_FIELDS, row, strict=False))
+    fields = dict(zip(_FIELDS, (*from_json(row[0]), *row[1:-1]), strict=True))
     fields["aliases"] = sorted((fields["aliases"] or "").split())
     for name, kind in (("files", FileInfo), ("inputs", Port), ("outputs", Port)):
         fields[name] = fields[name] and [kind(**each) for each in fields[name]]

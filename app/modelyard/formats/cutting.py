@@ -8,7 +8,7 @@ from blake3 import blake3
 from modelyard.domain.chunks import Extent, Span, cut
 from modelyard.domain.transfers import Layout
 from modelyard.formats import values
-from modelyard.formats.base import File
+from modelyard.formats.base import Data, File
 from modelyard.formats.inspection import Inspection
 
 
@@ -19,6 +19,13 @@ class Plan:
     """The bytes of each chunk."""
 
 
+def digest_of(parts: Iterable[Data]) -> str:
+    hasher = blake3()
+    for part in parts:
+        hasher.update(part)
+    return hasher.hexdigest()
+
+
 def plan(files: Iterable[File], inspection: Inspection) -> Plan:
     data = {file.path: file.data for file in files}
     pieces = cut({path: len(view) for path, view in data.items()}, inspection.tensor_spans)
@@ -26,17 +33,11 @@ def plan(files: Iterable[File], inspection: Inspection) -> Plan:
     def views(spans: list[Span]) -> list[memoryview]:
         return [data[path][start:end] for path, start, end in spans]
 
-    def digest(spans: list[Span]) -> str:
-        hasher = blake3()
-        for view in views(spans):
-            hasher.update(view)
-        return hasher.hexdigest()
-
     known = [
         inspection.hashed.get(spans[0]) if len(spans) == 1 else None for spans in pieces.chunks
     ]
     rest = [spans for spans, found in zip(pieces.chunks, known, strict=True) if not found]
-    computed = (values.pool.map if rest[1:] else map)(digest, rest)
+    computed = (values.pool.map if rest[1:] else map)(digest_of, map(views, rest))
     digests = [found or next(computed) for found in known]
     parts = {name: views(spans) for name, spans in zip(digests, pieces.chunks, strict=True)}
     extents = {

@@ -6,7 +6,9 @@ from types import EllipsisType
 
 from modelyard.catalog import aliases, events, models, trash, versions
 from modelyard.catalog.database import Connection
+from modelyard.catalog.reservations import Reservation
 from modelyard.catalog.tables import LIVE, PURGED, now
+from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor, Role
 from modelyard.domain.diff import Snapshot
 from modelyard.domain.names import ModelName, Ref
@@ -32,7 +34,7 @@ def promote(ctx: Context, actor: Actor, name: ModelName, ref: Ref, request: Requ
     with ctx.db.write() as tx:
         authorize(tx, actor, name, request)
         model_id = models.lock(tx, name)
-        return move(tx, actor.name, name, model_id, versions.locate(tx, name, ref).id, request)
+        return move(tx, actor.name, name, model_id, versions.locate(tx, name, ref), request)
 
 
 def roll_back(ctx: Context, actor: Actor, name: ModelName, request: Request) -> Promotion:
@@ -46,7 +48,7 @@ def roll_back(ctx: Context, actor: Actor, name: ModelName, request: Request) -> 
         if earlier is None or earlier.version is None:
             raise Conflict(f"{name}@{request.alias} has no earlier version to return to")
         target = versions.locate(tx, name, earlier.version)
-        return move(tx, actor.name, name, model_id, target.id, request, earlier)
+        return move(tx, actor.name, name, model_id, target, request, earlier)
 
 
 def _step_back(db: Connection, model_id: int, last: aliases.Step) -> aliases.Step | None:
@@ -100,7 +102,7 @@ def move(
     actor: str,
     name: ModelName,
     model_id: int,
-    version_id: int,
+    version: Located | Reservation,
     request: Request,
     returning_to: aliases.Step | None = None,
 ) -> Promotion:
@@ -109,11 +111,13 @@ def move(
     require_no_label(tx, name, model_id, alias)
     last = aliases.last_step(tx, model_id, alias)
     previous = _expect(name, request, last)
-    version = versions.load_one(tx, version_id)
     if previous == version.number and not returning_to:
         return Promotion(alias, previous, version.number, False, [])
-    approvers = [each.user for each in aliases.approvals_of(tx, version_id)]
-    checks = check_gates(tx, name, model_id, alias, version, approvers, waived=request.override)
+    checks = []
+    if aliases.guarding(tx, name, alias):
+        whole = versions.load_one(tx, version.id)
+        approvers = [each.user for each in aliases.approvals_of(tx, version.id)]
+        checks = check_gates(tx, name, model_id, alias, whole, approvers, waived=request.override)
     result = Promotion(alias, previous, version.number, False, checks)
     if request.dry_run:
         return result
@@ -123,7 +127,7 @@ def move(
         alias, previous, version.number, actor, request.reason, now(), bool(returning_to), failed
     )
     undo_to = last and (last.id if last.version else last.undo_to)
-    aliases.apply(tx, model_id, made, version_id, returning_to.undo_to if returning_to else undo_to)
+    aliases.apply(tx, model_id, made, version.id, returning_to.undo_to if returning_to else undo_to)
     models.touch(tx, model_id)
     details = {k: v for k, v in asdict(made).items() if k not in ("version", "actor", "time")}
     events.record(tx, "alias.moved", actor, name, version.number, **details)

@@ -145,7 +145,7 @@ def _store(
                 version_id, reservation = retried, reservations.find(tx, retried)
             else:
                 reservation = _reserve(tx, (namespace_id, model_id), push, draft, plan, leased)
-                version_id = reservation.version_id
+                version_id = reservation.id
             if push.key:
                 reservations.remember_key(tx, model_id, push.actor.id, push.key, version_id)
     except Exception:

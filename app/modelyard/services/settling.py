@@ -38,12 +38,12 @@ def _settle(ctx: Context, reservation: Reservation, proposal: bytes) -> bool:
     error: ModelyardError | None = None
     with ctx.db.write() as tx:
         model_id = models.lock(tx, reservation.model)
-        if reservations.end(tx, reservation.version_id, tables.LIVE if written else tables.VOID):
+        if reservations.end(tx, reservation.id, tables.LIVE if written else tables.VOID):
             if written:
                 error = _announce(tx, model_id, reservation)
             else:
-                reservations.void(tx, reservation.version_id)
-                trash.empty(tx, reservation.version_id)
+                reservations.void(tx, reservation.id)
+                trash.empty(tx, reservation.id)
                 error = None if outcome == stored_format.VOID else binding.note_behind(tx, record)
     if error:
         raise error
@@ -51,7 +51,7 @@ def _settle(ctx: Context, reservation: Reservation, proposal: bytes) -> bool:
 
 
 def _announce(tx: Connection, model_id: int, reservation: Reservation) -> GateFailed | None:
-    version_id, model, number, author, _, alias = reservation
+    _, model, number, author, _, alias = reservation
     models.touch(tx, model_id)
     events.record(tx, "version.created", author, model, number)
     last = aliases.last_step(tx, model_id, alias) if alias else None
@@ -59,7 +59,7 @@ def _announce(tx: Connection, model_id: int, reservation: Reservation) -> GateFa
     if alias and not (last and (last.version or 0) > number):
         try:
             promotion.move(
-                tx, author, model, model_id, version_id, promotion.Request(alias, reason="pushed")
+                tx, author, model, model_id, reservation, promotion.Request(alias, reason="pushed")
             )
         except GateFailed as failure:  # The alias or its gate changed in the last moment.
             detail = f"{model}@{number} was stored, but {failure}"

@@ -12,12 +12,13 @@ from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter
 
 from modelyard import errors
 from modelyard.catalog import chunks, sessions, versions
+from modelyard.catalog.chunks import Chunk
 from modelyard.catalog.database import Connection
 from modelyard.catalog.tables import now
 from modelyard.domain.access import Actor, Role
@@ -34,6 +35,7 @@ from modelyard.errors import (
     ModelyardError,
     NotFound,
 )
+from modelyard.formats.cutting import digest_of
 from modelyard.services import binding, chunking, permissions, publishing, teams
 from modelyard.services.context import Context, logging_failure
 from modelyard.services.publishing import Push
@@ -80,23 +82,34 @@ def _check(ctx: Context, layout: Layout) -> None:
         raise InvalidRequest("the chunks must be used, and in order")
 
 
-def put_chunk(
-    ctx: Context, actor: Actor, model: ModelName, upload: str, digest: str, data: bytes
-) -> None:
+class Slot(NamedTuple):
+    """Where a chunk that is about to arrive belongs."""
+
+    upload: str
+    namespace: str
+    chunk: Chunk
+    size: int
+
+
+def admit_chunk(ctx: Context, actor: Actor, model: ModelName, upload: str, digest: str) -> Slot:
     with ctx.db.read() as db:
         _find(db, actor, model, upload)
         binding.require_sound(db)
         found = sessions.one_leased(db, upload, digest)
     if found is None:
         raise NotFound("the upload has no such chunk", missing="chunk")
-    chunk, size = found
-    if not chunking.is_intact(digest, data):
+    return Slot(upload, model.namespace, *found)
+
+
+def put_chunk(ctx: Context, slot: Slot, parts: list[bytes]) -> None:
+    upload, namespace, chunk, size = slot
+    if digest_of(parts) != chunk.digest:
         raise DigestMismatch("the chunk does not match its BLAKE3 digest; send it again")
-    if len(data) != size:
+    if sum(map(len, parts)) != size:
         raise Conflict(f"the chunk was announced with {size:,} bytes; begin again", missing="chunk")
-    ctx.store.put(chunk_key(model.namespace, chunk.name), [data])
+    ctx.store.put(chunk_key(namespace, chunk.name), parts)
     with ctx.db.write() as tx:
-        chunks.mark_stored(tx, [chunk], {digest: size})
+        chunks.mark_stored(tx, [chunk], {chunk.digest: size})
         sessions.extend(tx, upload, now() + ctx.settings.upload_time)
 
 

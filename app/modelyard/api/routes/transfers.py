@@ -12,6 +12,7 @@ from modelyard.api import receiving
 from modelyard.api.dependencies import MODEL, VERSION, Caller, Ctx, Name, Ref, Strict
 from modelyard.api.routes.pushes import FilesQuery, IdempotencyKey
 from modelyard.api.sending import download_route, send
+from modelyard.api.threads import look_up
 from modelyard.domain.chunks import CHUNK_SIZE
 from modelyard.domain.transfers import Commit, Layout, Upload
 from modelyard.services import downloads, publishing, uploading
@@ -36,11 +37,11 @@ async def begin_upload(
 ) -> Upload:
     """Announce the files of a push, and learn which of their chunks to send."""
     await run_in_threadpool(publishing.require_writer, ctx, actor, name)
-    data = await receiving.read_whole(request, MAX_LAYOUT_BYTES)
+    parts = await receiving.read_whole(request, MAX_LAYOUT_BYTES)
 
     def begin() -> Upload:
         try:
-            body = UploadIn.model_validate_json(data)
+            body = UploadIn.model_validate_json(b"".join(parts))
         except ValidationError as error:
             raise RequestValidationError(error.errors()) from None
         return uploading.begin(ctx, Push(actor, name, body.options.options(), key), body.layout)
@@ -52,9 +53,10 @@ async def begin_upload(
 async def put_chunk(
     ctx: Ctx, actor: Caller, name: Name, upload: Hex, digest: Hex, request: Request
 ) -> None:
+    slot = await look_up(ctx, uploading.admit_chunk, ctx, actor, name, upload, digest)
     with ctx.upload_slot():
-        data = await receiving.read_whole(request, CHUNK_SIZE)
-        await run_in_threadpool(uploading.put_chunk, ctx, actor, name, upload, digest, data)
+        parts = await receiving.read_whole(request, CHUNK_SIZE)
+        await run_in_threadpool(uploading.put_chunk, ctx, slot, parts)
 
 
 @router.post(UPLOAD + "/commit", responses={202: {"model": Commit, "description": "Still at work"}})
