@@ -7,7 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import httpx
 import pytest
@@ -158,3 +158,11 @@ def test_a_short_soak(setup):
     subprocess.run(
         [sys.executable, "-m", "tests.soak", setup, "--faults", "6"], cwd=ROOT, check=True
     )
+
+
+def test_headers_without_end_are_refused(local):
+    with raw_request(local.url, "GET /healthz HTTP/1.1\r\nX: ") as connection:
+        with suppress(ConnectionError):
+            for _ in range(400):
+                connection.sendall(b"x" * (1 << 16))
+        assert connection.recv(100).startswith(b"HTTP/1.1 400")

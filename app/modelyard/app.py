@@ -1,7 +1,6 @@
 """Puts the application together."""
 
 import gc
-import json
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -93,7 +92,3 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     for other in (health, mlflow, web, huggingface):
         app.include_router(other.router)
     return app
-
-
-def openapi_document() -> str:
-    return json.dumps(create_app().openapi(), indent=2) + "\n"

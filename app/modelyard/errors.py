@@ -1,5 +1,6 @@
 """Every failure that Modelyard reports. A class's `code` is part of the API."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 
@@ -101,3 +102,9 @@ def from_problem(problem: dict[str, Any]) -> ModelyardError:
     facts = {k: v for k, v in problem.items() if k not in ("code", "detail", "title", "status")}
     kinds = {kind.code: kind for kind in ModelyardError.__subclasses__()}
     return kinds.get(problem["code"], ModelyardError)(problem["detail"], **facts)
+
+
+def sample(names: Sequence[str], most: int = 5) -> str:
+    """The first few names, for a message."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest

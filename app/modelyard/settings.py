@@ -28,7 +28,7 @@ class Settings(BaseSettings):
     gc_minutes: float = Field(60, ge=0, le=10**6)
     webhook_networks: Annotated[list[IPvAnyNetwork], NoDecode] = []
     root_path: str = ""
-    session_hours: float = Field(12, gt=0, le=8760)
+    sign_in_hours: float = Field(12, gt=0, le=8760)
     oidc_issuer: str | None = None
     oidc_client_id: str = "modelyard"
     oidc_client_secret: SecretStr | None = None

@@ -199,3 +199,15 @@ def test_a_rollback_passes_over_what_was_purged(local):
     assert "trash" in problem(local.post(f"{M}/aliases/prod/rollback"), 404)
     local.call("POST", f"{M}/versions/2/purge")
     assert local.call("POST", f"{M}/aliases/prod/rollback")["version"] == 1
+
+
+def test_a_gate_cannot_take_the_name_of_a_label(local):
+    local.publish(model_bytes("mlp"), label="prod")
+    for subject in (M, "/namespaces/team"):
+        assert "team/net@1" in problem(
+            local.put(f"{subject}/gates/prod", json={"finite": True}), 409
+        )
+    local.call("PUT", "/models/team/other/gates/prod", finite=True)
+    local.call("DELETE", f"{M}/versions/1")
+    local.call("POST", f"{M}/versions/1/purge")
+    local.call("PUT", "/namespaces/team/gates/prod", finite=True)

@@ -10,7 +10,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from modelyard.catalog import tables
+from modelyard.formats import bigdl
 from tests.conftest import installed
+from tests.support.building import Builder
 from tests.support.corpus import BROKEN_CAUSES, CASES, broken, case, model_bytes
 from tests.support.messages import distinct_model, linear_stack, matrices
 from tests.support.programs import TOKEN, Server, find_program
@@ -226,3 +228,19 @@ def test_a_push_never_relies_on_a_chunk_that_has_gone_bad_unnoticed(registry):
     registry.flip_byte(flipped)
     registry.publish(data, "/models/team/other")
     assert registry.get(f"{M}/versions/1/content").content == data
+
+
+def test_large_weights_are_checked_before_anything_is_stored(local, tmp_path):
+    """Their MD5 is taken beside the inspection, from the spool's file."""
+    paths = [tmp_path / "net.bigdl", tmp_path / "net.weights"]
+    bigdl.save(Builder(0).perceptron(1500, 1500, 1000), *paths)
+    files = {"a": bytes(5), **{path.name: path.read_bytes() for path in paths}, "z": bytes(5 << 20)}
+    flipped = bytearray(files["net.weights"])
+    flipped[9 << 20] ^= 1
+    detail = problem(local.push(files | {"net.weights": bytes(flipped)}), 422)
+    assert detail.startswith("net.weights: the weights do not match their MD5")
+    assert local.keys("chunks/") == []
+    assert {file["path"]: file["sha256"] for file in local.publish(files)["files"]} == {
+        path: hashlib.sha256(data).hexdigest() for path, data in files.items()
+    }
+    local.publish(files | {"net.weights": bytes(flipped)}, format="opaque")

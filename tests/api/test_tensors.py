@@ -128,3 +128,12 @@ def test_an_int8_version(registry):
     assert errors["fc1"] == pytest.approx(error, rel=1e-3)
     assert 0 < error <= np.abs(floats).max() / 254
     assert "separate weights file" in problem(registry.get(f"{V}/converted/weights.bin"), 422)
+
+
+def test_only_real_row_statistics_dequantize(local):
+    bounds = np.ones(2, np.float32)
+    local.publish(
+        safetensors.numpy.save({"w": np.ones(5, np.int8), "w:max": bounds, "w:min": bounds})
+    )
+    response = local.get(f"{M}/versions/1/tensors/w", params={"dequantize": True})
+    assert "no row statistics" in response.json()["detail"]

@@ -1,4 +1,5 @@
 import time
+from datetime import datetime
 
 import jwt
 import pytest
@@ -67,3 +68,16 @@ def test_a_rule_that_trusts_everyone_is_refused(local, issuer, claims):
     problem(
         local.put("/namespaces/team/trust-rules/wide", json={"issuer": "ci", "claims": claims}), 400
     )
+
+
+@pytest.mark.parametrize(("job_hours", "hours"), [(0.1, 1), (5, 5), (100, 24)])
+def test_a_login_lasts_as_long_as_the_job_may(local, issuer, job_hours, hours):
+    token = issuer.trusted_by(local).token(exp=int(time.time() + 3600 * job_hours))
+    end = datetime.fromisoformat(exchange(local, token).json()["expires_at"])
+    assert end.timestamp() - time.time() == pytest.approx(3600 * hours, abs=300)
+
+
+def test_other_spellings_of_an_issuer_fetch_no_keys(local, issuer):
+    assert exchange(local, issuer.trusted_by(local).token()).status_code == 201
+    issuer.answer = lambda *_: (500, {}, None)
+    assert exchange(local, issuer.token(iss=f"{issuer.url}///")).status_code == 201

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import yaml
 
+from modelyard.client import Client, ci
 from tests.conftest import installed
 from tests.support.corpus import broken, case, model_bytes, write
 from tests.support.peers import Issuer, Peer
@@ -120,3 +121,21 @@ def test_actionlint_accepts_the_action_and_its_use(tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_a_long_job_logs_in_again_and_keeps_namespaces_apart(shell, monkeypatch):
+    monkeypatch.delenv("MODELYARD_TOKEN")
+    monkeypatch.setattr(ci, "RENEW_SECONDS", 0)
+    for name in ("team", "other"):
+        shell.publish(model_bytes("mlp"), f"/models/{name}/net")
+    with Issuer() as issuer, Runner(issuer.trusted_by(shell)) as runner, Client() as client:
+        rule = {"issuer": "ci", "claims": {"repository": "acme/net"}}
+        shell.call("PUT", "/namespaces/other/trust-rules/main", **rule)
+        monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_URL", f"{runner.url}/token?api-version=2")
+        monkeypatch.setenv("ACTIONS_ID_TOKEN_REQUEST_TOKEN", "request-token")
+        assert client.resolve("team/net@1").number == 1
+        (token,) = [each for each in shell.items("/tokens") if each["user"] == "ci:team/main"]
+        shell.call("DELETE", f"/tokens/{token['id']}")
+        later = client.versions("team/net")
+        assert client.resolve("other/net@1").model == "other/net"
+        assert [version.model for version in later] == ["team/net"]

@@ -3,12 +3,14 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import onnx
 import pytest
 import safetensors.numpy
 from blake3 import blake3
 
 from modelyard import errors
 from modelyard.client import Client, pulling, pushing
+from modelyard.errors import InvalidModel
 from modelyard.services import collecting, uploading
 from tests.conftest import installed
 from tests.support import exports
@@ -196,3 +198,22 @@ def test_a_pull_removes_only_what_a_pull_wrote_and_nobody_changed(shell, tmp_pat
         removed, warning = client.pull("team/net@2", write(tmp_path / "out", mine)).notes
     assert contents(tmp_path / "out") == new | mine | {"shared.txt": b"s"}
     assert ("model.safetensors" in removed, "mine.onnx" in warning) == (True, True)
+
+
+def test_all_data_files_are_found_at_once(client, tmp_path):
+    options = {"save_as_external_data": True, "all_tensors_to_one_file": False, "size_threshold": 0}
+    onnx.save(exports.classifier(), tmp_path / "model.onnx", **options)
+    notes = []
+    version = client.push("team/net", tmp_path / "model.onnx", notify=notes.append).version
+    assert [file.path for file in version.files] == ["model.onnx", "w1", "w2"]
+    assert len(notes) == 1
+
+
+@pytest.mark.parametrize("secret", [".env", ".ssh/id_rsa"])
+def test_a_model_cannot_have_a_hidden_file_pushed(client, registry, tmp_path, secret):
+    (tmp_path / ".ssh").mkdir()
+    options = {"save_as_external_data": True, "location": secret, "size_threshold": 0}
+    onnx.save(exports.classifier(), tmp_path / "model.onnx", **options)
+    with pytest.raises(InvalidModel, match="is missing"):
+        client.push("team/net", tmp_path / "model.onnx")
+    assert registry.keys("chunks/") == []

@@ -7,7 +7,10 @@ import zlib
 
 import pytest
 
+from modelyard import formats
 from modelyard.errors import InvalidModel
+from modelyard.formats import values
+from tests.support import exports
 from tests.support.corpus import BROKEN_CAUSES, broken, case, describe, model_bytes
 
 MLP = model_bytes("mlp")
@@ -109,3 +112,12 @@ def test_non_finite_weights_are_accepted_with_a_warning():
         "diverged.bias": 2,
     }
     assert model.warnings == ["NaN or infinite values in diverged.weight, diverged.bias"]
+
+
+def test_weights_that_many_models_share_are_read_once(monkeypatch):
+    contents, blocks, block = exports.sharded(exports.tensors()), [], values.block
+    index = contents["model.safetensors.index.json"]
+    contents |= {f"{number}.safetensors.index.json": index for number in range(20)}
+    monkeypatch.setattr(values, "block", lambda *args: blocks.append(1) or block(*args))
+    formats.inspect([formats.File(path, memoryview(data)) for path, data in contents.items()])
+    assert len(blocks) == len(exports.tensors())

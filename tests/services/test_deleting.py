@@ -107,3 +107,13 @@ def test_a_quota_counts_stored_bytes(registry):
     problem(registry.push(LENET), 507, "quota_exceeded")
     assert registry.stored_bytes() == len(MLP)
     problem(registry.user("lead", "maintainer").put("/namespaces/team", json={"quota": None}), 403)
+
+
+def test_retention_spares_a_rollback_that_goes_past_a_removal(local):
+    for seed in range(2):
+        local.publish(distinct_model(seed), alias="prod")
+    local.call("DELETE", f"{M}/aliases/prod")
+    local.move(2)
+    local.call("PUT", "/namespaces/team/retention", keep_last=1)
+    collect(local.ctx)
+    assert local.post(f"{M}/aliases/prod/rollback", json={}).json()["version"] == 1

@@ -210,3 +210,17 @@ def test_a_server_older_than_its_store_refuses_to_start(environment):
         registry.ctx.store.put("modelyard.json", [b'{"format": 2}'])
     with pytest.raises(RuntimeError, match="newer Modelyard"), Server(environment):
         pass
+
+
+def test_a_rebuild_that_is_run_again_still_finds_the_parents(lose_catalog):
+    with running(Settings()) as registry:
+        registry.publish(MLP)
+        registry.publish(LENET, parent="1")
+        registry.publish(MLP)
+    lose_catalog()
+    with running(Settings()) as registry:
+        registry.flip_byte(key := "versions/team/net/0000000003.json")
+        admin("rebuild", status=1)
+        registry.flip_byte(key)
+        assert admin("rebuild")["versions"] == 1
+        assert registry.items(f"{M}/versions/2/parents") == [{"model": "team/net", "number": 1}]

@@ -1,5 +1,6 @@
 """The files that are generated and committed. `make generate` writes them."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -18,9 +19,9 @@ def protobuf_code():
 
 
 def openapi():
-    from modelyard.app import openapi_document  # Needs the protobuf code.
+    from modelyard.app import create_app  # Needs the protobuf code.
 
-    return {ROOT / "openapi/openapi.json": openapi_document()}
+    return {ROOT / "openapi/openapi.json": json.dumps(create_app().openapi(), indent=2) + "\n"}
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from modelyard.api import callers
 from modelyard.api.threads import look_up
@@ -25,6 +25,17 @@ VERSION = MODEL + "/versions/{ref}"
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")  # A misspelt field must not be lost silently.
+
+
+class Paged(Strict):
+    """A query model has to hold all of its route's parameters, so it cannot use `Window`."""
+
+    limit: int = Field(paging.DEFAULT_LIMIT, ge=1, le=paging.MAX_LIMIT)
+    cursor: str | None = None
+
+    @property
+    def window(self) -> paging.Window:
+        return paging.Window(self.limit, self.cursor)
 
 
 async def _context(request: Request) -> Context:

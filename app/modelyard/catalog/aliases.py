@@ -1,16 +1,22 @@
-"""Aliases with their history, gates, and approvals. Changes take the model's lock first."""
+"""Aliases with their history. Changes take the model's lock first."""
 
 from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from modelyard.catalog import trash
 from modelyard.catalog.database import Connection, put
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import aliases, approvals, gates, moves, now, reservations, versions
-from modelyard.domain.names import ModelName
+from modelyard.catalog.tables import (
+    PURGED,
+    aliases,
+    moves,
+    reservations,
+    versions,
+)
 from modelyard.domain.paging import Page, Window
-from modelyard.domain.promotion import Approval, Check, Gate, MetricRule, Move, Rules
+from modelyard.domain.promotion import Check, Move
 
 _MODEL: sa.BindParameter[int] = sa.bindparam("model")
 _ALIAS: sa.BindParameter[str] = sa.bindparam("alias")
@@ -20,12 +26,6 @@ _LAST = (
     .where(moves.c.model_id == _MODEL, moves.c.alias == _ALIAS)
     .order_by(moves.c.id.desc())
     .limit(1)
-)
-_GATES = sa.select(*gates.c[Gate.__slots__]).order_by(gates.c.alias, gates.c.model)
-_GUARDING = _GATES.where(
-    gates.c.namespace == sa.bindparam("namespace"),
-    gates.c.model.in_(["", sa.bindparam("name")]),
-    gates.c.alias == _ALIAS,
 )
 
 
@@ -44,8 +44,16 @@ def last_step(db: Connection, model_id: int, alias: str) -> Step | None:
     return Step(*row) if row else None
 
 
-def step(db: Connection, move_id: int) -> Step:
-    return Step(*db.execute(sa.select(*moves.c[Step._fields]).where(moves.c.id == move_id)).one())
+def step_back(db: Connection, model_id: int, last: Step) -> Step | None:
+    """Where a rollback goes: past the present version, and those that can never come back."""
+    step = last
+    while step.undo_to:
+        query = sa.select(*moves.c[Step._fields]).where(moves.c.id == step.undo_to)
+        step = Step(*db.execute(query).one())
+        status = trash.find(db, model_id, step.version or 0)
+        if step.version != last.version and status and status.state != PURGED:
+            return step
+    return None
 
 
 def is_alias(db: Connection, model_id: int, name: str) -> bool:
@@ -87,59 +95,11 @@ def move_at(db: Connection, model_id: int, alias: str, time: datetime | None) ->
     return _move(*row) if row else None
 
 
-def rollback_targets(db: Connection, model_id: int) -> set[int]:
-    last = (
-        sa.select(sa.func.max(moves.c.id))
-        .where(moves.c.model_id == model_id)
-        .group_by(moves.c.alias)
-    )
-    undone = sa.select(moves.c.undo_to).where(moves.c.id.in_(last))
-    return set(db.scalars(sa.select(moves.c.version).where(moves.c.id.in_(undone))))
+def rollback_targets(db: Connection, model_id: int) -> set[int | None]:
+    names = db.scalars(sa.select(moves.c.alias).where(moves.c.model_id == model_id).distinct())
+    lasts = [last_step(db, model_id, name) for name in names.all()]
+    return {step.version for last in lasts if last and (step := step_back(db, model_id, last))}
 
 
 def _move(*columns: Any) -> Move:
     return Move(*columns[:-1], overridden=[Check(**check) for check in columns[-1]])  # type: ignore[misc]
-
-
-def set_gate(tx: Connection, namespace: str, gate: Gate) -> None:
-    key = {"namespace": namespace, "model": gate.model or "", "alias": gate.alias}
-    put(tx, gates, key, {"rules": gate.rules})
-
-
-def remove_gate(tx: Connection, namespace: str, model: str | None, alias: str) -> bool:
-    found = gates.delete().filter_by(namespace=namespace, model=model or "", alias=alias)
-    return tx.execute(found).rowcount > 0
-
-
-def all_gates(db: Connection, namespace: str, model: str | None) -> list[Gate]:
-    """Those of a namespace and all its models, or those that hold for one model."""
-    query = _GATES.where(gates.c.namespace == namespace)
-    return [
-        _gate(*row)
-        for row in db.execute(query.where(gates.c.model.in_(["", model])) if model else query)
-    ]
-
-
-def guarding(db: Connection, model: ModelName, alias: str) -> list[Rules]:
-    wanted = {"namespace": model.namespace, "name": str(model), "alias": alias}
-    return [_gate(*row).rules for row in db.execute(_GUARDING, wanted)]
-
-
-def _gate(alias: str, model: str, rules: dict[str, Any]) -> Gate:
-    rules["metrics"] = [MetricRule(**each) for each in rules["metrics"]]
-    return Gate(alias, model or None, Rules(**rules))
-
-
-def approve(tx: Connection, version_id: int, user: str, comment: str) -> None:
-    put(
-        tx, approvals, {"version_id": version_id, "user": user}, {"comment": comment, "time": now()}
-    )
-
-
-def withdraw_approval(tx: Connection, version_id: int, user: str) -> bool:
-    return tx.execute(approvals.delete().filter_by(version_id=version_id, user=user)).rowcount > 0
-
-
-def approvals_of(db: Connection, version_id: int) -> list[Approval]:
-    query = sa.select(*approvals.c[Approval.__slots__]).where(approvals.c.version_id == version_id)
-    return [Approval(*row) for row in db.execute(query.order_by(approvals.c.time))]

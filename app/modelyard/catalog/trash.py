@@ -1,4 +1,4 @@
-"""Versions in and out of the trash, the marks that the store has yet to get, and retention."""
+"""Versions in and out of the trash, and the marks that the store has yet to get."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -9,10 +9,10 @@ from modelyard.catalog import tables
 from modelyard.catalog.database import Connection, put
 from modelyard.catalog.namespaces import Scope, within
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import TRASHED, models, retention, versions
+from modelyard.catalog.tables import TRASHED, models, versions
 from modelyard.domain.names import ModelName
 from modelyard.domain.paging import Page, Window
-from modelyard.domain.upkeep import Retention, Trashed
+from modelyard.domain.upkeep import Trashed
 
 _OWNED = ("files", "layers", "tensors", "version_chunks", "terms", "metrics", "approvals")
 
@@ -119,25 +119,3 @@ def page(
         return Trashed(name, number, size, time, time + kept)
 
     return paged(db, query, versions.c.id, window, record, descending=True)
-
-
-def set_retention(tx: Connection, namespace: str, rule: Retention) -> None:
-    key = {"namespace": namespace, "model": rule.model or ""}
-    put(tx, retention, key, {"keep_last": rule.keep_last, "keep_days": rule.keep_days})
-
-
-def remove_retention(tx: Connection, namespace: str, model: str | None) -> bool:
-    return (
-        tx.execute(retention.delete().filter_by(namespace=namespace, model=model or "")).rowcount
-        > 0
-    )
-
-
-def retention_rules(db: Connection, namespace: str | None = None) -> dict[str, list[Retention]]:
-    query = sa.select(retention).order_by(retention.c.model)
-    found: dict[str, list[Retention]] = {}
-    for row in db.execute(query.where(retention.c.namespace == namespace) if namespace else query):
-        found.setdefault(row.namespace, []).append(
-            Retention(row.model or None, row.keep_last, row.keep_days)
-        )
-    return found

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from modelyard import __version__, errors
-from modelyard.cli import admin, aliases, browsing, server, teams, transfers
+from modelyard.cli import admin, aliases, browsing, rules, server, teams, transfers, trash
 from modelyard.cli.output import group, plain
 
 EXIT_CODES: dict[int, tuple[type[errors.ModelyardError], ...]] = {
@@ -22,7 +22,7 @@ EXIT_CODES: dict[int, tuple[type[errors.ModelyardError], ...]] = {
 
 app = group("A model registry that reads what it stores.")
 app.command()(server.serve)
-for commands in (transfers.app, browsing.app, aliases.app, teams.app):
+for commands in (transfers.app, browsing.app, aliases.app, trash.app, teams.app, rules.app):
     app.add_typer(commands)
 app.add_typer(admin.app, name="admin")
 

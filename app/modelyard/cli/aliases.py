@@ -1,11 +1,22 @@
-"""Promoting, rolling back, deleting and restoring."""
+"""Promoting and rolling back."""
 
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from modelyard.cli.browsing import Time
-from modelyard.cli.output import DryRun, Json, Limit, Model, Version, client, emit, group, listing
+from modelyard.cli.output import (
+    DryRun,
+    Json,
+    Limit,
+    Model,
+    Version,
+    client,
+    emit,
+    group,
+    listing,
+    removed,
+)
 from modelyard.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -18,7 +29,6 @@ Override = Annotated[
     bool,
     typer.Option("--override", help="Pass a gate that fails. Takes a maintainer and a reason."),
 ]
-VersionOrModel = Annotated[str, typer.Argument(metavar="TEAM/MODEL[@REF]")]
 
 
 @app.command()
@@ -100,7 +110,7 @@ def history(
 def unalias(model: Model, alias: str, reason: Reason = "", as_json: Json = False) -> None:
     """Remove an alias."""
     client().remove_alias(model, alias, reason)
-    emit({"removed": alias}, as_json, f"Removed {alias}")
+    removed(alias, as_json)
 
 
 @app.command()
@@ -117,41 +127,3 @@ def approve(
     else:
         connected.approve(version, comment)
     listing(connected.approvals(version), as_json, "user", "time", "comment")
-
-
-@app.command()
-def rm(name: VersionOrModel, as_json: Json = False) -> None:
-    """Move a version to the trash, or without a ref a whole model."""
-    client().delete(name)
-    emit({"trashed": name}, as_json, f"Moved {name} to the trash")
-
-
-@app.command()
-def restore(name: VersionOrModel, as_json: Json = False) -> None:
-    """Bring a version or a model back from the trash."""
-    client().restore(name)
-    emit({"restored": name}, as_json, f"Restored {name}")
-
-
-@app.command()
-def trash(
-    model: Annotated[str | None, typer.Argument()] = None, limit: Limit = 100, as_json: Json = False
-) -> None:
-    """List what is in the trash."""
-    listing(
-        client().trash(model),
-        as_json,
-        "model",
-        "number",
-        "size",
-        "trashed_at",
-        "purge_at",
-        limit=limit,
-    )
-
-
-@app.command()
-def purge(version: Version, as_json: Json = False) -> None:
-    """Destroy a version that is in the trash."""
-    client().purge(version)
-    emit({"purged": version}, as_json, f"Purged {version}")

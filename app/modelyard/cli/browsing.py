@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 app = group()
 
 Many = Annotated[list[str] | None, typer.Option(help="Repeatable.")]
-Either = Annotated[str, typer.Argument(help="A file or folder, or TEAM/MODEL@REF.")]
+Either = Annotated[str, typer.Argument(help="A file or folder, or NAMESPACE/MODEL@REF.")]
 Time = Annotated[str | None, typer.Option(help="Such as 2027-01-31 or 2027-01-31T09:30Z.")]
 
 _VERSION_FIELDS = ("label", "aliases", "format", "size", "metrics", "created_at", "created_by")
@@ -59,7 +59,9 @@ def show(version: Version, as_json: Json = False) -> None:
 
 @app.command()
 def inspect(
-    sources: Annotated[list[str], typer.Argument(help="Files or a folder, or TEAM/MODEL@REF.")],
+    sources: Annotated[
+        list[str], typer.Argument(help="Files or a folder, or NAMESPACE/MODEL@REF.")
+    ],
     input_shapes: InputShapes = None,
     format: Format = None,
     primary: Primary = None,
@@ -75,7 +77,9 @@ def inspect(
     from modelyard.cli import reports
     from modelyard.domain import display
 
-    found = _snapshot(sources, input_shape=input_shapes or (), format=format, primary=primary)
+    options = {"input_shape": input_shapes or (), "format": format, "primary": primary}
+    _check_local_options(any(map(_is_local, sources)), **options)
+    found = _snapshot(sources, local=False, **options)
     rows = ([t.name, t.role, t.dtype, display.shape(t.shape)] for t in found.tensors)
     body = (
         table(["tensor", "role", "dtype", "shape"], rows)
@@ -121,7 +125,11 @@ def diff(
     from modelyard.cli import reports
     from modelyard.domain.diff import compare
 
-    if _is_local(old) or _is_local(new):
+    local = _is_local(old) or _is_local(new)
+    if local and movement:
+        raise InvalidRequest("--movement compares two versions on a server, not local files")
+    _check_local_options(local, input_shape=input_shapes)
+    if local:
         found = compare(*(_snapshot([each], input_shape=input_shapes or ()) for each in (old, new)))
     else:
         found = client().diff(old, new, movement=movement)
@@ -170,7 +178,7 @@ def search(
 
 @app.command()
 def edit(
-    name: Annotated[str, typer.Argument(metavar="TEAM/MODEL[@REF]")],
+    name: Annotated[str, typer.Argument(metavar="NAMESPACE/MODEL[@REF]")],
     description: str | None = None,
     tag: Pairs = None,
     metric: Pairs = None,
@@ -187,7 +195,9 @@ def edit(
         dict.fromkeys(remove_metric or ()) | said.metrics,
     )
     if "@" not in name and (tags or metrics or description is None):
-        raise InvalidRequest("a model has only a description; for a version, write TEAM/MODEL@REF")
+        raise InvalidRequest(
+            "a model has only a description; for a version, write NAMESPACE/MODEL@REF"
+        )
     edited = (
         client().edit(name, description, tags, metrics)
         if "@" in name
@@ -230,6 +240,15 @@ def _is_local(source: str) -> bool:
     path = Path(source)
     named_as_file = path.suffix[1:].isalpha() and "@" not in source
     return path.exists() or named_as_file or source.count("/") > 1 or source.startswith((".", "/"))
+
+
+def _check_local_options(local: bool, **options: object) -> None:
+    for name, value in options.items():
+        if value and not local:
+            option = name.replace("_", "-")
+            raise InvalidRequest(
+                f"--{option} is for local files; a version got its own when pushed"
+            )
 
 
 def _snapshot(sources: list[str], *, local: bool = False, **options: Any) -> "Snapshot":

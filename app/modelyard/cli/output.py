@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Limit = Annotated[int, typer.Option(min=0, help="Show at most so many; 0 for all.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Only say what would happen.")]
-Model = Annotated[str, typer.Argument(metavar="TEAM/MODEL")]
-Version = Annotated[str, typer.Argument(metavar="TEAM/MODEL@REF")]
+Model = Annotated[str, typer.Argument(metavar="NAMESPACE/MODEL")]
+Version = Annotated[str, typer.Argument(metavar="NAMESPACE/MODEL@REF")]
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 # A line that starts so is a command to the runner of GitHub Actions.
@@ -34,6 +34,11 @@ def group(help: str | None = None) -> typer.Typer:
     )
 
 
+def subgroup(parent: typer.Typer, name: str, help: str) -> typer.Typer:
+    parent.add_typer(commands := group(help), name=name)
+    return commands
+
+
 def client() -> "Client":
     from modelyard.client import Client
 
@@ -47,6 +52,10 @@ def emit(value: object, as_json: bool, *lines: str) -> None:
         print(to_json(value, indent=2).decode())
     elif lines:
         print(plain("\n".join(lines)))
+
+
+def removed(what: object, as_json: bool) -> None:
+    emit({"removed": what}, as_json, f"Removed {what}")
 
 
 def listing(items: Iterable[Any], as_json: bool, *fields: str, limit: int = 0) -> None:

@@ -13,8 +13,10 @@ class Connection:
         self, url: str | None = None, token: str | None = None, *, attempts: int = 6
     ) -> None:
         """By default: MODELYARD_URL and MODELYARD_TOKEN, the last login, or a local server."""
-        self.http = Transport(*credentials.resolve(url, token), attempts)
-        self._job_tokens: dict[str, str | None] | None = None if self.http.token else {}
+        url, token = credentials.resolve(url, token)
+        self.http = Transport(url, token, attempts)
+        if not token:
+            self.http.token_for = ci.Logins(url, self._exchange).token_for
 
     def __enter__(self) -> Self:
         return self
@@ -22,26 +24,15 @@ class Connection:
     def __exit__(self, *_: object) -> None:
         self.http.close()
 
-    def _enter(self, namespace: str) -> None:
-        """A CI job without a token logs in to each namespace that it uses."""
-        if self._job_tokens is None:
-            return
-
-        def exchange(assertion: str) -> str:
-            body = {"namespace": namespace, "token": assertion}
-            return self.http.call(NewToken, "POST", "/auth/oidc", body=body).token
-
-        if namespace not in self._job_tokens:
-            self._job_tokens[namespace] = ci.log_in(self.http.url, namespace, exchange)
-        self.http.token = self._job_tokens[namespace]
+    def _exchange(self, namespace: str, assertion: str) -> str:
+        body = {"namespace": namespace, "token": assertion}
+        return self.http.call(NewToken, "POST", ci.LOGIN_PATH, body=body).token
 
     def _namespace(self, text: str) -> str:
-        self._enter(name := parse_name("namespace", text))
-        return f"/namespaces/{name}"
+        return f"/namespaces/{parse_name('namespace', text)}"
 
     def _model(self, text: str) -> str:
-        self._enter((name := ModelName.parse(text)).namespace)
-        return f"/models/{name}"
+        return f"/models/{ModelName.parse(text)}"
 
     def _version(self, text: str) -> str:
         name, ref = parse_version(text)

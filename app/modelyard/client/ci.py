@@ -3,8 +3,12 @@
 import hashlib
 import json
 import os
+import re
+import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from urllib.parse import quote
 
 import urllib3
@@ -12,6 +16,11 @@ import urllib3
 from modelyard.client import credentials
 from modelyard.disk import write_privately
 from modelyard.errors import Unauthenticated
+
+LOGIN_PATH = "/auth/oidc"
+RENEW_SECONDS = 1800
+
+_NAMESPACE = re.compile(r"/(?:models|namespaces)/([^/]+)")
 
 
 def source() -> dict[str, str]:
@@ -30,7 +39,30 @@ def source() -> dict[str, str]:
     return {}
 
 
-def log_in(url: str, namespace: str, exchange: Callable[[str], str]) -> str | None:
+class Logins:
+    """A job without a token logs in to each namespace that it uses, and again before that ends."""
+
+    def __init__(self, url: str, exchange: Callable[[str, str], str]) -> None:
+        self._url, self._exchange = url, exchange
+        self._tokens: dict[str, tuple[str | None, float]] = {}
+        self._last = ""
+        self._lock = threading.Lock()
+
+    def token_for(self, path: str) -> str | None:
+        """A route that names no namespace gets the token that was used last."""
+        if path == LOGIN_PATH:
+            return None
+        with self._lock:
+            named = _NAMESPACE.match(path)
+            namespace = self._last = named[1] if named else self._last
+            token, due = self._tokens.get(namespace, (None, 0))
+            if namespace and time.time() >= due:
+                token = _log_in(self._url, namespace, partial(self._exchange, namespace))
+                self._tokens[namespace] = token, time.time() + RENEW_SECONDS
+            return token
+
+
+def _log_in(url: str, namespace: str, exchange: Callable[[str], str]) -> str | None:
     """A registry token for the job's OIDC identity, if it has one."""
     if assertion := os.environ.get("MODELYARD_ID_TOKEN"):
         # GitLab gives a job one token, which the server takes once. Later commands reuse ours.

@@ -7,8 +7,8 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import TypeVar
 
-from modelyard.domain.paths import LITTER, PathSet
-from modelyard.errors import InvalidModel, InvalidRequest
+from modelyard.domain.paths import LITTER, PathSet, parse_path
+from modelyard.errors import InvalidModel, InvalidRequest, sample
 
 T = TypeVar("T")
 
@@ -30,10 +30,7 @@ def gather(paths: Iterable[Location], notify: Callable[[str], object]) -> Files:
                 file
             )
     if skipped:
-        notify(
-            f"Skipped {', '.join(skipped[:10])}"
-            + (f" and {len(skipped) - 10} more" if skipped[10:] else "")
-        )
+        notify(f"Skipped {sample(skipped, 10)}")
     if not files:
         raise InvalidRequest("there are no files to push")
     return files
@@ -44,12 +41,16 @@ def _walk(folder: Path, skipped: list[str], above: set[Path]) -> Iterator[Path]:
     if (real := folder.resolve()) in above:
         raise InvalidRequest(f"{folder} is a link to a folder that it is in")
     for entry in sorted(folder.iterdir()):
-        if any(fnmatch(entry.name.lower(), pattern) for pattern in LITTER):
+        if _is_litter(entry.name):
             skipped.append(str(entry))
         elif entry.is_dir():
             yield from _walk(entry, skipped, above | {real})
         else:
             yield entry
+
+
+def _is_litter(name: str) -> bool:
+    return any(fnmatch(name.lower(), pattern) for pattern in LITTER)
 
 
 def completing(files: Files, attempt: Callable[[Files], T], notify: Callable[[str], object]) -> T:
@@ -61,16 +62,21 @@ def completing(files: Files, attempt: Callable[[Files], T], notify: Callable[[st
             found = _missing_part(files, error)
             if not found:
                 raise
-        notify(f"Added {', '.join(map(str, found.values()))}, which the model needs")
+        notify(f"Added {sample(list(map(str, found.values())), 10)}, which the model needs")
         files = files | found
 
 
 def _missing_part(files: Files, error: InvalidModel) -> Files:
-    if wanted := error.facts.get("missing_file"):
-        for name, location in files.items():
-            candidate = location.parents[name.count("/")] / PathSet().add(wanted)
-            if candidate.is_file() and wanted not in files:
-                return {wanted: candidate}
+    roots = {location.parents[name.count("/")]: None for name, location in files.items()}
+    found = {}
+    for wanted in map(parse_path, error.facts.get("missing_files", ())):
+        # A model from elsewhere could name a secret as its data.
+        private = any(part.startswith(".") or _is_litter(part) for part in wanted.split("/"))
+        candidate = next((root / wanted for root in roots if (root / wanted).is_file()), None)
+        if candidate and not private and wanted not in files:
+            found[wanted] = candidate
+    if found:
+        return found
     if (half := error.facts.get("half")) in files:
         from modelyard.formats import File, inspect, registry
 

@@ -11,9 +11,10 @@ from pathlib import Path
 
 from modelyard.client import credentials
 from modelyard.disk import write_privately
+from modelyard.domain.paths import FOREIGN_WEIGHTS
 from modelyard.domain.versions import FileInfo, Version
 
-_WEIGHTS = (".safetensors", ".onnx", ".bigdl", ".model", ".bin", ".pt", ".h5")
+_WEIGHTS = (".safetensors", ".onnx", ".bigdl", ".model", *FOREIGN_WEIGHTS)
 
 
 def holds(path: Path, size: int, sha256: str) -> bool:

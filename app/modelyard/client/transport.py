@@ -29,6 +29,7 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 class Transport:
     def __init__(self, url: str, token: str | None, attempts: int) -> None:
         self.url, self.token, self._attempts = url, token, attempts
+        self.token_for: Callable[[str], str | None] = lambda path: self.token
         parts = urlsplit(url)
         proxy = urllib.request.getproxies().get(parts.scheme)
         local = parts.hostname in ("localhost", "127.0.0.1", "::1")
@@ -52,10 +53,10 @@ class Transport:
     ) -> urllib3.BaseHTTPResponse:
         """`body` is bytes, or else goes as JSON. Unless told, only GET is repeated once sent."""
         sent = {"User-Agent": f"modelyard/{__version__}", **(headers or {})}
-        if self.token:
-            if not (self.token.isascii() and self.token.isprintable()):
+        if token := self.token_for(path):
+            if not (token.isascii() and token.isprintable()):
                 raise errors.Unauthenticated("the token has characters that no token has")
-            sent["Authorization"] = f"Bearer {self.token}"
+            sent["Authorization"] = f"Bearer {token}"
         given = {key: value for key, value in (query or {}).items() if value not in (None, "")}
         try:
             url = f"{self.url}/api/v1{quote(path)}?{urlencode(given, doseq=True)}".rstrip("?")

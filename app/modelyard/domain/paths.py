@@ -19,6 +19,12 @@ LITTER = (
 )
 """What a push of a folder leaves out, in any letter case."""
 
+FOREIGN_WEIGHTS = (
+    *(".bin", ".ckpt", ".gguf", ".h5", ".hdf5", ".joblib", ".keras", ".mlmodel", ".msgpack"),
+    *(".npz", ".onnx_data", ".ort", ".ot", ".pb", ".pickle", ".pkl", ".pt", ".pth", ".tflite"),
+)
+"""Extensions of weights in formats that Modelyard does not read."""
+
 
 def parse_path(text: str) -> str:
     path = text.removeprefix("./")

@@ -88,6 +88,9 @@ class Format(ABC):
     extensions: ClassVar[tuple[str, ...]]
     """A file named so must be valid. The first is for files that arrive without a name."""
 
+    has_graph: ClassVar[bool] = True
+    """Whether its files say how the layers are connected."""
+
     @abstractmethod
     def recognises(self, file: File) -> bool:
         """Whether the content is of this format, intact or not. Looks at little of it."""
@@ -137,9 +140,3 @@ def check_shape(shape: Sequence[int]) -> None:
         or math.prod(filter(None, shape)) >= 2**58
     ):
         raise InvalidModel(f"its shape {list(shape[:MAX_RANK])} is impossible")
-
-
-def sample(names: Sequence[str], most: int = 5) -> str:
-    """The first few names, for a message."""
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(names[:most]) + rest

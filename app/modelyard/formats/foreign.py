@@ -5,15 +5,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from modelyard.domain.paths import FOREIGN_WEIGHTS
 from modelyard.errors import InvalidModel
 from modelyard.formats.base import File, blaming
 
 _HEAD = 4096
 _BINARY = re.compile(rb"[\x00-\x08]")
-_WEIGHT_EXTENSIONS = (
-    *(".bin", ".ckpt", ".gguf", ".h5", ".hdf5", ".joblib", ".keras", ".mlmodel", ".msgpack"),
-    *(".npz", ".onnx_data", ".ort", ".ot", ".pb", ".pickle", ".pkl", ".pt", ".pth", ".tflite"),
-)
 
 
 class Kind(NamedTuple):
@@ -82,7 +79,7 @@ def identify(file: File) -> Kind | None:
 
 def holds_weights(file: File) -> bool:
     kind = identify(file)
-    named = file.extension in _WEIGHT_EXTENSIONS or ".data-0" in file.path  # TensorFlow's shards.
+    named = file.extension in FOREIGN_WEIGHTS or ".data-0" in file.path  # TensorFlow's shards.
     return kind.weights or (named and kind != APPLE_DOUBLE) if kind else named
 
 

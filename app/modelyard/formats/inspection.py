@@ -8,9 +8,9 @@ from modelyard.domain.chunks import Span
 from modelyard.domain.description import OPAQUE, Description
 from modelyard.domain.paths import fold_path
 from modelyard.domain.versions import FileRole
-from modelyard.errors import InvalidModel, InvalidRequest
+from modelyard.errors import InvalidModel, InvalidRequest, sample
 from modelyard.formats import digests, foreign, hadoop
-from modelyard.formats.base import File, Format, Found, InputShapes, blaming, sample
+from modelyard.formats.base import File, Format, Found, InputShapes, blaming
 from modelyard.formats.registry import FORMATS, recognise
 
 MAX_WARNINGS = 50
@@ -50,12 +50,11 @@ def inspect(
 
     found = _read_models(by_path)
     chosen = _choose(found, format, primary)
-    models = []
-    hashed: dict[Span, str] = {}
+    models, meter = [], digests.Meter(by_path)
     for each in (chosen, *(other for other in found if other is not chosen)):
         with blaming(each.files[0]):
             models.append(each.describe(input_shapes if each is chosen else ()))
-            hashed |= digests.measure(models[-1], by_path)
+            meter.measure(models[-1])
 
     roles: dict[str, FileRole] = {path: "other_model" for each in found for path in each.files}
     roles |= dict.fromkeys(chosen.files, "model")
@@ -68,7 +67,7 @@ def inspect(
     model.warnings = warnings
     non_finite = sum(tensor.non_finite_count for each in models for tensor in each.tensors)
     spans = [Span(*at[:3]) for each in models for at in each.placements.values()]
-    return Inspection(model, digests.fingerprint(model), roles, non_finite, spans, hashed)
+    return Inspection(model, digests.fingerprint(model), roles, non_finite, spans, meter.hashed)
 
 
 def check_choice(format: str | None, primary: str | None, input_shapes: InputShapes) -> None:

@@ -23,7 +23,7 @@ _GZIP = b"\x1f\x8b"
 def back_up(ctx: Context, path: Path) -> None:
     """The catalog at one moment, while servers run. It has webhook secrets, so it is private."""
     with suppress(FileNotFoundError), path.open("rb") as earlier:
-        if earlier.read(2) not in (b"", _GZIP):
+        if not path.is_file() or earlier.read(2) not in (b"", _GZIP):
             raise InvalidRequest(f"{path} exists and is not a backup; choose another name")
     with (
         disk_errors("the backup"),

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
-from modelyard.catalog import aliases, events, models, search, versions
+from modelyard.catalog import events, gates, models, search, versions
 from modelyard.catalog.database import Connection
 from modelyard.catalog.versions import Located
 from modelyard.domain import options
@@ -55,15 +55,15 @@ def edit_version(
 def _uphold_gates(tx: Connection, actor: Actor, at: Located, old: Version, new: Version) -> None:
     """An edit must not lower the bar for the next version, or alter what people approved."""
     for alias in old.aliases if not actor.has(Role.MAINTAINER, at.model.namespace) else ():
-        for rule in (r for rules in aliases.guarding(tx, at.model, alias) for r in rules.metrics):
+        for rule in (r for rules in gates.guarding(tx, at.model, alias) for r in rules.metrics):
             if old.metrics.get(rule.name) != new.metrics.get(rule.name):
                 raise Forbidden(
                     f"the gate on {alias} goes by {rule.name!r}: only a maintainer can change that "
                     "in the version that has the alias"
                 )
     if not (old.tags.items() <= new.tags.items() and old.metrics.items() <= new.metrics.items()):
-        for approval in aliases.approvals_of(tx, at.id):
-            aliases.withdraw_approval(tx, at.id, approval.user)
+        for approval in gates.approvals_of(tx, at.id):
+            gates.withdraw_approval(tx, at.id, approval.user)
             events.record(
                 tx,
                 "version.approval_withdrawn",

@@ -2,12 +2,12 @@
 
 from dataclasses import replace
 
-from modelyard.catalog import aliases, events, versions
+from modelyard.catalog import events, gates, versions
 from modelyard.domain.access import Actor, Role
 from modelyard.domain.names import ModelName, Ref, Subject, split_subject
 from modelyard.domain.options import MAX_PAIRS, parse_key, parse_tag_filter
 from modelyard.domain.promotion import Approval, Gate, Rules
-from modelyard.errors import Forbidden, InvalidRequest, NotFound
+from modelyard.errors import Conflict, Forbidden, InvalidRequest, NotFound
 from modelyard.services import browsing, permissions, teams
 from modelyard.services.context import Context
 
@@ -15,9 +15,14 @@ from modelyard.services.context import Context
 def set_gate(ctx: Context, actor: Actor, subject: Subject, alias: str, rules: Rules) -> Gate:
     namespace, model = split_subject(subject)
     with ctx.db.write() as tx:
-        teams.ensure_namespace(tx, actor, namespace, Role.MAINTAINER)
+        namespace_id, _ = teams.ensure_namespace(tx, actor, namespace, Role.MAINTAINER)
         gate = Gate(alias, model, _checked(rules))
-        aliases.set_gate(tx, namespace, gate)
+        if holder := gates.labelled(tx, namespace_id, model, alias):
+            raise Conflict(
+                f"{alias!r} is the label of {holder}, which no gate would stop; choose another "
+                "alias, or purge that version"
+            )
+        gates.set_gate(tx, namespace, gate)
         events.record(tx, "gate.set", actor.name, subject, alias=alias, rules=gate.rules)
     return gate
 
@@ -41,7 +46,7 @@ def remove_gate(ctx: Context, actor: Actor, subject: Subject, alias: str) -> Non
     namespace, model = split_subject(subject)
     with ctx.db.write() as tx:
         permissions.require(tx, actor, Role.MAINTAINER, namespace)
-        if not aliases.remove_gate(tx, namespace, model, alias):
+        if not gates.remove_gate(tx, namespace, model, alias):
             raise NotFound(f"{subject} has no gate on {alias!r}", missing="gate")
         events.record(tx, "gate.removed", actor.name, subject, alias=alias)
 
@@ -50,7 +55,7 @@ def list_gates(ctx: Context, actor: Actor, subject: Subject) -> list[Gate]:
     namespace, model = split_subject(subject)
     with ctx.db.read() as db:
         permissions.namespace_id(db, actor, Role.READER, namespace)
-        return aliases.all_gates(db, namespace, model)
+        return gates.all_gates(db, namespace, model)
 
 
 def approve(ctx: Context, actor: Actor, name: ModelName, ref: Ref, comment: str) -> list[Approval]:
@@ -60,19 +65,19 @@ def approve(ctx: Context, actor: Actor, name: ModelName, ref: Ref, comment: str)
             raise Forbidden("only people approve, not service accounts")
         if versions.load_one(tx, version.id).created_by == actor.name:
             raise Forbidden(f"you pushed {version}, so someone else must approve it")
-        aliases.approve(tx, version.id, actor.name, comment)
+        gates.approve(tx, version.id, actor.name, comment)
         events.record(tx, "version.approved", actor.name, name, version.number, comment=comment)
-        return aliases.approvals_of(tx, version.id)
+        return gates.approvals_of(tx, version.id)
 
 
 def withdraw_approval(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> None:
     with ctx.db.write() as tx:
         version = browsing.lock(tx, actor, Role.WRITER, name, ref)
-        if not aliases.withdraw_approval(tx, version.id, actor.name):
+        if not gates.withdraw_approval(tx, version.id, actor.name):
             raise NotFound(f"you have not approved {version}", missing="approval")
         events.record(tx, "version.approval_withdrawn", actor.name, name, version.number)
 
 
 def list_approvals(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> list[Approval]:
     with ctx.db.read() as db:
-        return aliases.approvals_of(db, browsing.locate(db, actor, name, ref).id)
+        return gates.approvals_of(db, browsing.locate(db, actor, name, ref).id)

@@ -22,15 +22,20 @@ class Provider(NamedTuple):
 
 
 _providers: dict[str, Provider] = {}
+_silent_until: dict[str, float] = {}
 
 
 def provider(issuer: str, max_age: float = _KEEP_SECONDS) -> Provider:
+    issuer = issuer.rstrip("/")  # Anyone can send another spelling.
     known = _providers.get(issuer)
     if known and time.monotonic() - known.fetched < max_age:
         return known
+    failure = Unavailable(f"the keys of the issuer {issuer} cannot be fetched")
+    if time.monotonic() < _silent_until.get(issuer, 0):
+        raise failure
     try:
         with httpx.Client(timeout=5) as http:
-            discovery = f"{issuer.rstrip('/')}/.well-known/openid-configuration"
+            discovery = f"{issuer}/.well-known/openid-configuration"
             configuration = http.get(discovery).raise_for_status().json()
             published = http.get(configuration["jwks_uri"]).raise_for_status().json()
         keys = jwt.PyJWKSet.from_dict(published).keys
@@ -42,7 +47,9 @@ def provider(issuer: str, max_age: float = _KEEP_SECONDS) -> Provider:
         KeyError,
         TypeError,
     ) as error:
-        raise Unavailable(f"the keys of the issuer {issuer} cannot be fetched") from error
+        if isinstance(error, httpx.TimeoutException):  # Each request would hold a thread as long.
+            _silent_until[issuer] = time.monotonic() + _REFRESH_SECONDS
+        raise failure from error
     _providers[issuer] = Provider(configuration, keys, time.monotonic())
     return _providers[issuer]
 

@@ -4,10 +4,10 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from types import EllipsisType
 
-from modelyard.catalog import aliases, events, models, trash, versions
+from modelyard.catalog import aliases, events, gates, models, trash, versions
 from modelyard.catalog.database import Connection
 from modelyard.catalog.reservations import Reservation
-from modelyard.catalog.tables import LIVE, PURGED, now
+from modelyard.catalog.tables import LIVE, now
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor, Role
 from modelyard.domain.diff import Snapshot
@@ -44,28 +44,17 @@ def roll_back(ctx: Context, actor: Actor, name: ModelName, request: Request) -> 
         model_id = models.lock(tx, name)
         last = aliases.last_step(tx, model_id, request.alias)
         _expect(name, request, last)
-        earlier = _step_back(tx, model_id, last) if last else None
+        earlier = aliases.step_back(tx, model_id, last) if last else None
         if earlier is None or earlier.version is None:
             raise Conflict(f"{name}@{request.alias} has no earlier version to return to")
         target = versions.locate(tx, name, earlier.version)
         return move(tx, actor.name, name, model_id, target, request, earlier)
 
 
-def _step_back(db: Connection, model_id: int, last: aliases.Step) -> aliases.Step | None:
-    """Past the version that has the alias now, and past those that can never come back."""
-    step = last
-    while step.undo_to:
-        step = aliases.step(db, step.undo_to)
-        status = trash.find(db, model_id, step.version or 0)
-        if step.version != last.version and status and status.state != PURGED:
-            return step
-    return None
-
-
 def remove(ctx: Context, actor: Actor, name: ModelName, request: Request) -> None:
     with ctx.db.write() as tx:
         permissions.require(tx, actor, Role.WRITER, name.namespace)
-        if aliases.guarding(tx, name, request.alias):
+        if gates.guarding(tx, name, request.alias):
             permissions.require(tx, actor, Role.MAINTAINER, name.namespace)
         model_id = models.lock(tx, name)
         last = aliases.last_step(tx, model_id, request.alias)
@@ -91,7 +80,7 @@ def authorize(db: Connection, actor: Actor, name: ModelName, request: Request) -
     if not actor.has(Role.MAINTAINER, name.namespace):
         if request.override:
             raise Forbidden("only a maintainer can override a gate")
-        if any(rules.protected for rules in aliases.guarding(db, name, request.alias)):
+        if any(rules.protected for rules in gates.guarding(db, name, request.alias)):
             raise Forbidden(f"{name}@{request.alias} is protected: only a maintainer can move it")
     if request.override and not request.reason:
         raise InvalidRequest("an override needs a reason")
@@ -114,9 +103,9 @@ def move(
     if previous == version.number and not returning_to:
         return Promotion(alias, previous, version.number, False, [])
     checks = []
-    if aliases.guarding(tx, name, alias):
+    if gates.guarding(tx, name, alias):
         whole = versions.load_one(tx, version.id)
-        approvers = [each.user for each in aliases.approvals_of(tx, version.id)]
+        approvers = [each.user for each in gates.approvals_of(tx, version.id)]
         checks = check_gates(tx, name, model_id, alias, whole, approvers, waived=request.override)
     result = Promotion(alias, previous, version.number, False, checks)
     if request.dry_run:
@@ -149,10 +138,12 @@ def check_gates(
     *,
     waived: bool = False,
 ) -> list[Check]:
-    gates = aliases.guarding(db, name, alias)
-    holder = _holder(db, model_id, alias) if gates and model_id else None
+    guards = gates.guarding(db, name, alias)
+    holder = _holder(db, model_id, alias) if guards and model_id else None
     checks = [
-        check for rules in gates for check in evaluate(rules, _snapshot(version), holder, approvers)
+        check
+        for rules in guards
+        for check in evaluate(rules, _snapshot(version), holder, approvers)
     ]
     failed = [f"{check.rule}: {check.detail}" for check in checks if not check.passed]
     if failed and not waived:

@@ -7,7 +7,16 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from modelyard.catalog import aliases, chunks, models, namespaces, reservations, trash, versions
+from modelyard.catalog import (
+    aliases,
+    chunks,
+    gates,
+    models,
+    namespaces,
+    reservations,
+    trash,
+    versions,
+)
 from modelyard.catalog.chunks import Chunk
 from modelyard.catalog.database import Connection
 from modelyard.catalog.reservations import Reservation
@@ -109,7 +118,7 @@ def _refuse_early(ctx: Context, push: Push, drafted: Callable[[], Draft]) -> Non
     alias = push.options.alias
     with ctx.db.read() as db:
         if not (
-            push.key or push.options.label or (alias and aliases.guarding(db, push.model, alias))
+            push.key or push.options.label or (alias and gates.guarding(db, push.model, alias))
         ):
             return
     draft = drafted()
@@ -189,7 +198,7 @@ def _check_names(db: Connection, model_id: int | None, push: Push) -> None:
     label, alias = push.options.label, push.options.alias
     if label and model_id and aliases.is_alias(db, model_id, label):
         raise Conflict(f"{label!r} is an alias of {push.model}, so it cannot be a label")
-    if label and aliases.guarding(db, push.model, label):  # It would be a way round the gate.
+    if label and gates.guarding(db, push.model, label):  # It would be a way round the gate.
         raise Conflict(f"{label!r} is an alias with a gate, so it cannot be a label")
     if alias and model_id:
         promotion.require_no_label(db, push.model, model_id, alias)

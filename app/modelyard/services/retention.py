@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import timedelta
 
-from modelyard.catalog import aliases, events, models, trash
+from modelyard.catalog import aliases, events, models, retention, trash
 from modelyard.catalog.database import Connection
 from modelyard.catalog.tables import LIVE, TRASHED, now
 from modelyard.catalog.trash import Status
@@ -34,7 +34,7 @@ def set_rule(
             raise InvalidRequest("a retention rule needs keep_last, keep_days or both")
         others = [
             each
-            for each in trash.retention_rules(db, namespace).get(namespace, [])
+            for each in retention.retention_rules(db, namespace).get(namespace, [])
             if each.model != model
         ]
         ruled = (each for each in _ruled(db, namespace, [*others, rule]) if each[2] is rule)
@@ -42,7 +42,7 @@ def set_rule(
     if not dry_run:
         with ctx.db.write() as tx:
             teams.ensure_namespace(tx, actor, namespace, Role.MAINTAINER)
-            trash.set_retention(tx, namespace, rule)
+            retention.set_retention(tx, namespace, rule)
             events.record(tx, "retention.set", actor.name, subject, **asdict(rule))
     return taken
 
@@ -51,7 +51,7 @@ def remove_rule(ctx: Context, actor: Actor, subject: Subject) -> None:
     namespace, model = split_subject(subject)
     with ctx.db.write() as tx:
         permissions.require(tx, actor, Role.MAINTAINER, namespace)
-        if not trash.remove_retention(tx, namespace, model):
+        if not retention.remove_retention(tx, namespace, model):
             raise NotFound(f"{subject} has no retention rule", missing="rule")
         events.record(tx, "retention.removed", actor.name, subject)
 
@@ -59,12 +59,14 @@ def remove_rule(ctx: Context, actor: Actor, subject: Subject) -> None:
 def list_rules(ctx: Context, actor: Actor, namespace: str) -> list[Retention]:
     with ctx.db.read() as db:
         permissions.namespace_id(db, actor, Role.READER, namespace)
-        return trash.retention_rules(db, namespace).get(namespace, [])
+        return retention.retention_rules(db, namespace).get(namespace, [])
 
 
 def apply_rules(ctx: Context, dry_run: bool) -> list[str]:
     with ctx.db.read() as db:
-        ruled = [each for item in trash.retention_rules(db).items() for each in _ruled(db, *item)]
+        ruled = [
+            each for item in retention.retention_rules(db).items() for each in _ruled(db, *item)
+        ]
     taken: list[str] = []
     for name, model_id, rule in ruled:
         with ctx.db.write() as tx:

@@ -65,4 +65,4 @@ def _begin(ctx: Context, user_id: int, token_id: int | None, *, link: bool = Fal
 
 
 def _end(ctx: Context) -> datetime:
-    return now() + timedelta(hours=ctx.settings.session_hours)
+    return now() + timedelta(hours=ctx.settings.sign_in_hours)

@@ -77,7 +77,6 @@ class Spool:
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        self._slot = ctx.upload_slot()
         self._paths = PathSet()
         self._entries: list[_Entry] = []
         self._size = self._flushed = 0
@@ -196,11 +195,9 @@ class Spool:
         return memoryview(pages)[start - page :]
 
     def __enter__(self) -> Self:
-        self._slot.__enter__()
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._slot.__exit__(None, None, None)
         if self._lanes:
             self._ctx.writers.submit(self._release)  # Freeing a large file takes a while.
 

@@ -44,7 +44,7 @@ class Record(NamedTuple):
         )
 
 
-class StoredFile(NamedTuple):
+class ManifestFile(NamedTuple):
     path: str
     size: int
     sha256: str
@@ -57,7 +57,7 @@ class Manifest(NamedTuple):
     created_by: str
     options: PushOptions
     parents: list[str]
-    files: list[StoredFile]
+    files: list[ManifestFile]
 
 
 def chunk_key(namespace: str, name: str) -> str:
@@ -92,7 +92,7 @@ def manifest(
             "options": options,
             "parents": parents,
             "files": [
-                StoredFile(f.path, f.size, f.sha256, extents[f.path])._asdict()
+                ManifestFile(f.path, f.size, f.sha256, extents[f.path])._asdict()
                 for f in version.files
             ],
         }
@@ -122,7 +122,7 @@ def parse_manifest(key: str, data: bytes) -> Manifest | None:
             }
         )
         files = [
-            StoredFile(**f | {"extents": [Extent(*e) for e in f["extents"]]})
+            ManifestFile(**f | {"extents": [Extent(*e) for e in f["extents"]]})
             for f in found["files"]
         ]
         created_at = datetime.fromisoformat(found["created_at"])

@@ -5,7 +5,6 @@ from typing import Any
 from modelyard.catalog import events, namespaces, users
 from modelyard.catalog.database import Connection
 from modelyard.domain.access import Actor, Member, Namespace, Role, User
-from modelyard.domain.events import Event, EventFilter
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.upkeep import Usage
 from modelyard.errors import Conflict, NotFound
@@ -21,7 +20,8 @@ def set_user(ctx: Context, actor: Actor, name: str, changes: dict[str, Any]) -> 
         if (email := changes.get("email")) and users.name_by_email(tx, email) not in (None, name):
             raise Conflict(f"another user has the address {email}")
         user = users.get(tx, users.save(tx, name, **changes))
-        events.record(tx, "user.set", actor.name, user=name, kind=user.kind, admin=user.admin)
+        facts = {"kind": user.kind, "admin": user.admin, "email": user.email}
+        events.record(tx, "user.set", actor.name, user=name, **facts)
     return user
 
 
@@ -100,12 +100,6 @@ def list_members(ctx: Context, actor: Actor, namespace: str, window: Window) -> 
         return users.member_page(
             db, permissions.namespace_id(db, actor, Role.MAINTAINER, namespace), window
         )
-
-
-def list_events(ctx: Context, actor: Actor, wanted: EventFilter, window: Window) -> Page[Event]:
-    with ctx.db.read() as db:
-        scopes = (namespaces.scope(db, actor, role) for role in (Role.READER, Role.MAINTAINER))
-        return events.page(db, wanted, next(scopes), next(scopes), actor.is_admin, window)
 
 
 def _namespace(db: Connection, actor: Actor, name: str) -> tuple[int, Namespace]:

@@ -103,10 +103,15 @@ def as_npy(
 
 
 def _row_bounds(reader: Reader, name: str) -> list[StoredTensor]:
-    try:
-        return [reader.find(name + suffix) for suffix in (ROW_MAXIMA, ROW_MINIMA)]
-    except NotFound:
-        raise Unsupported(f"{name} has no row statistics to dequantize it with") from None
+    """In another format than BigDL's, the same names could stand for anything."""
+    with suppress(NotFound):
+        count = math.prod(reader.find(name).info.shape)
+        maxima, minima = (reader.find(name + suffix) for suffix in (ROW_MAXIMA, ROW_MINIMA))
+        rows = math.prod(maxima.info.shape)
+        kinds = {(each.info.dtype, each.info.shape) for each in (maxima, minima)}
+        if kinds in ({("float32", (rows,))}, {("float64", (rows,))}) and rows and not count % rows:
+            return [maxima, minima]
+    raise Unsupported(f"{name} has no row statistics to dequantize it with")
 
 
 def as_safetensors(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Download:

@@ -15,7 +15,8 @@ from modelyard.errors import Forbidden, InvalidRequest, NotFound, Unauthenticate
 from modelyard.services import permissions, teams, tokens
 from modelyard.services.context import Context
 
-TOKEN_LIFETIME = timedelta(hours=1)
+# A job of GitLab has one OIDC token, good for as long as the job may run. Ours lasts as long.
+SHORTEST_LOGIN, LONGEST_LOGIN = timedelta(hours=1), timedelta(hours=24)
 
 # Other claims, such as the branch, are the same for many customers of a public issuer.
 _OWNER_CLAIMS = frozenset(
@@ -126,7 +127,8 @@ def exchange(ctx: Context, namespace: str, assertion: str) -> NewToken:
         rule = max(matching, key=lambda each: list(Role).index(each.role))
         account = _account(namespace, rule.name)
         user_id = users.find_id(tx, account) or 0
-        token = tokens.issue(tx, user_id, "oidc", namespace, rule.role, now() + TOKEN_LIFETIME)
+        lifetime = min(max(expiry - now(), SHORTEST_LOGIN), LONGEST_LOGIN)
+        token = tokens.issue(tx, user_id, "oidc", namespace, rule.role, now() + lifetime)
         events.record(tx, "token.exchanged", account, namespace, subject=claims["sub"])
     return token
 

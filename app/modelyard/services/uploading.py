@@ -186,7 +186,7 @@ def _assemble_and_publish(
     if unsent := sum(not chunk.stored for chunk in leased):
         raise Conflict(f"{unsent} chunks were not sent; begin the upload again", missing="chunk")
     extents = chunking.named(layout, leased)
-    with Spool(ctx) as spool:
+    with ctx.upload_slot(), Spool(ctx) as spool:
         try:
             pieces = chunking.read(
                 ctx, model.namespace, [e for runs in extents.values() for e in runs]

@@ -16,7 +16,9 @@ from modelyard import __version__
 from modelyard.api import callers
 from modelyard.domain import display
 from modelyard.domain.access import Actor, Role
+from modelyard.domain.description import OPAQUE
 from modelyard.errors import ModelyardError, Unauthenticated
+from modelyard.formats.registry import FORMATS
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -47,7 +49,12 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
     undefined=jinja2.StrictUndefined,
 )
-_templates.globals |= {"Role": Role, "release": __version__, "display": display}
+_templates.globals |= {
+    "Role": Role,
+    "release": __version__,
+    "display": display,
+    "formats": [*FORMATS, OPAQUE],
+}
 _templates.filters |= {
     "markdown": lru_cache(128)(lambda text: Markup(_markdown.render(text))),
     "time": _time,

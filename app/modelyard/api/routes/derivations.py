@@ -49,7 +49,7 @@ async def reweight(
     """Make a new version, with the tensors of the safetensors file in the body."""
     push = Push(actor, name, query.options(request), key)
     await run_in_threadpool(publishing.admit, ctx, push)
-    with Spool(ctx) as body:
+    with ctx.upload_slot(), Spool(ctx) as body:
         await receiving.receive(request, body, None)
         published = await run_heavy(request, lambda: deriving.reweight(ctx, push, ref, body))
     return answer(published, request, response)
@@ -68,7 +68,8 @@ async def quantize(
 ) -> QuantizedVersion:
     """Make a new version with int8 weights."""
     push = Push(actor, name, query.options(request), key)
-    published, report = await run_heavy(request, lambda: deriving.quantize(ctx, push, ref))
+    with ctx.upload_slot():
+        published, report = await run_heavy(request, lambda: deriving.quantize(ctx, push, ref))
     version = answer(published, request, response)
     return QuantizedVersion(
         **{f.name: getattr(version, f.name) for f in fields(version)}, report=report

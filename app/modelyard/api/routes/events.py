@@ -10,23 +10,23 @@ from modelyard.api.dependencies import (
     FullName,
     Id,
     NamespaceName,
+    Paged,
     Strict,
     Text,
     Time,
     Window,
 )
-from modelyard.domain import paging
 from modelyard.domain.events import Delivery, Event, EventFilter, EventType, NewWebhook, Webhook
 from modelyard.domain.names import MAX_NUMBER
 from modelyard.domain.paging import Page
-from modelyard.services import teams, webhooks
+from modelyard.services import audit, webhooks
 
 router = APIRouter(tags=["Events and webhooks"])
 
 WEBHOOK = NAMESPACE + "/webhooks/{webhook}"
 
 
-class EventQuery(Strict):
+class EventQuery(Paged):
     namespace: NamespaceName | None = None
     model: FullName | None = None
     version: int | None = Field(None, ge=1, le=MAX_NUMBER)
@@ -34,13 +34,9 @@ class EventQuery(Strict):
     actor: Text | None = None
     after: Time | None = None
     before: Time | None = None
-    limit: int = Field(paging.DEFAULT_LIMIT, ge=1, le=paging.MAX_LIMIT)
-    cursor: str | None = None
 
-    def parse(self) -> tuple[EventFilter, paging.Window]:
-        return EventFilter(**self.model_dump(exclude={"limit", "cursor"})), paging.Window(
-            self.limit, self.cursor
-        )
+    def parse(self) -> EventFilter:
+        return EventFilter(**self.model_dump(exclude=set(Paged.model_fields)))
 
 
 class WebhookIn(Strict):
@@ -51,7 +47,7 @@ class WebhookIn(Strict):
 @router.get("/events")
 def list_events(ctx: Ctx, actor: Caller, query: Annotated[EventQuery, Query()]) -> Page[Event]:
     """The audit log, newest first."""
-    return teams.list_events(ctx, actor, *query.parse())
+    return audit.list_events(ctx, actor, query.parse(), query.window)
 
 
 @router.get(NAMESPACE + "/webhooks")

@@ -87,7 +87,7 @@ async def push(
     """Validate the files and store them as the model's next version."""
     wanted = Push(actor, name, query.options(request), key)
     await run_in_threadpool(publishing.admit, ctx, wanted)
-    with Spool(ctx) as spool:
+    with ctx.upload_slot(), Spool(ctx) as spool:
         await receiving.receive(request, spool, query.filename)
         published = await run_heavy(request, lambda: publishing.publish(ctx, wanted, spool))
     return answer(published, request, response)
@@ -100,6 +100,6 @@ async def validate(
     """Give the verdict that a push would get, and store nothing."""
     options = query.options(request)
     check_choice(options.format, options.primary, options.input_shapes)
-    with Spool(ctx) as spool:
+    with ctx.upload_slot(), Spool(ctx) as spool:
         await receiving.receive(request, spool, query.filename)
         return await run_heavy(request, lambda: publishing.validate(spool, options))

@@ -10,13 +10,13 @@ from modelyard.api.dependencies import (
     FullName,
     Name,
     NamespaceName,
+    Paged,
     Ref,
-    Strict,
     Text,
     Time,
     Window,
 )
-from modelyard.domain import paging, search
+from modelyard.domain import search
 from modelyard.domain.options import parse_shape, parse_tag_filter
 from modelyard.domain.paging import Page
 from modelyard.domain.versions import Relative, Sharing, Version
@@ -25,7 +25,7 @@ from modelyard.services import browsing
 router = APIRouter(tags=["Search"])
 
 
-class SearchQuery(Strict):
+class SearchQuery(Paged):
     q: Text = Field("", description="Words to find in the name, label, description or tags.")
     namespace: NamespaceName | None = None
     model: FullName | None = None
@@ -42,8 +42,6 @@ class SearchQuery(Strict):
     after: Time | None = Field(None, description="Pushed at or after this time.")
     before: Time | None = None
     sort: str = Field("-time", description="`time`, `size` or `metric:NAME`; `-` descends.")
-    limit: int = Field(paging.DEFAULT_LIMIT, ge=1, le=paging.MAX_LIMIT)
-    cursor: str | None = None
 
     def parse(self) -> search.Search:
         named = ("fingerprint", "model", "author", "namespace", "format")
@@ -74,9 +72,7 @@ def search_versions(
     ctx: Ctx, actor: Caller, query: Annotated[SearchQuery, Query()]
 ) -> Page[Version]:
     """The versions that pass all the filters."""
-    return browsing.search_versions(
-        ctx, actor, query.parse(), paging.Window(query.limit, query.cursor)
-    )
+    return browsing.search_versions(ctx, actor, query.parse(), query.window)
 
 
 @router.get(VERSION + "/parents")

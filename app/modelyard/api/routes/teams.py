@@ -17,6 +17,7 @@ from modelyard.api.dependencies import (
 )
 from modelyard.domain.access import Actor, Member, Namespace, NewToken, Role, Token, User, UserKind
 from modelyard.domain.paging import Page
+from modelyard.domain.upkeep import Usage
 from modelyard.services import teams, tokens
 
 router = APIRouter(tags=["Teams"])
@@ -131,3 +132,8 @@ def set_member(
 @router.delete(NAMESPACE + "/members/{user}", status_code=204)
 def remove_member(ctx: Ctx, actor: Caller, namespace: NamespaceName, user: UserName) -> None:
     teams.remove_member(ctx, actor, namespace, user)
+
+
+@router.get(NAMESPACE + "/usage")
+def get_usage(ctx: Ctx, actor: Caller, namespace: NamespaceName) -> Usage:
+    return teams.usage(ctx, actor, namespace)

@@ -17,9 +17,9 @@ from modelyard.api.dependencies import (
 )
 from modelyard.domain.names import MAX_NUMBER, ModelName
 from modelyard.domain.paging import Page
-from modelyard.domain.upkeep import Expiring, Retention, Trashed, Usage
+from modelyard.domain.upkeep import Expiring, Retention, Trashed
 from modelyard.domain.versions import Model, Version
-from modelyard.services import deleting, retention, teams
+from modelyard.services import deleting, retention
 
 router = APIRouter(tags=["Trash and retention"])
 
@@ -63,11 +63,6 @@ def list_trash(
     ctx: Ctx, actor: Caller, window: Window, model: FullName | None = None
 ) -> Page[Trashed]:
     return deleting.list_trash(ctx, actor, ModelName.parse(model) if model else None, window)
-
-
-@router.get(NAMESPACE + "/usage")
-def get_usage(ctx: Ctx, actor: Caller, namespace: NamespaceName) -> Usage:
-    return teams.usage(ctx, actor, namespace)
 
 
 @router.get(NAMESPACE + "/retention")

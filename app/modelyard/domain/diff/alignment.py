@@ -29,6 +29,7 @@ class Alignment:
             self.paths.update(pairs)
             pending += pairs
         self._renamed = {a: b for a, b in self.paths.items() if a != b}
+        self._longest = max(map(len, self.paths), default=0)
 
     def translate(self, value: Any) -> Any:
         """An old value with the new paths, also where one starts a tensor's name."""
@@ -39,7 +40,8 @@ class Alignment:
         if isinstance(value, dict):
             return {key: self.translate(item) for key, item in value.items()}
         if isinstance(value, str):
-            for end in reversed([m.start() for m in re.finditer(r"[.:]|$", value)]):
+            ends = re.finditer(r"[.:]|$", value[: self._longest + 1])
+            for end in reversed([match.start() for match in ends]):
                 if value[:end] in self.paths:
                     return self.paths[value[:end]] + value[end:]
         return value

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from modelyard.domain.description import FIXED_BATCH, Description, Edge, Layer, Tensor
+from modelyard.errors import sample
 from modelyard.formats import dtypes, naming
-from modelyard.formats.base import InputShapes, sample
+from modelyard.formats.base import InputShapes
 from modelyard.formats.bigdl import bigdl_pb2 as pb
 from modelyard.formats.bigdl import classes
 from modelyard.formats.bigdl.converters import INIT_ARGUMENTS

@@ -26,7 +26,6 @@ class Graph:
     """What feeds each node, in argument order."""
     order: list[int]
     """Sources before their users, and the same in every save, unlike the file's order."""
-    cyclic: bool
 
 
 def load_graph(module: Module, predecessors: Sequence[Sequence[str]]) -> Graph:
@@ -59,7 +58,7 @@ def load_graph(module: Module, predecessors: Sequence[Sequence[str]]) -> Graph:
     order, looping = _sort(inputs + outputs + list(range(len(names))), sources)
     if looping is not None and "generateBackward" not in module.attributes:
         raise InvalidModel(f"the edges of this static graph form a cycle at {names[looping]!r}")
-    return Graph(inputs, outputs, sources, order, looping is not None)
+    return Graph(inputs, outputs, sources, order)
 
 
 def _element(attribute: Attribute | None) -> int | None:

@@ -3,9 +3,8 @@
 from collections import Counter
 from collections.abc import Mapping
 
-from modelyard.errors import InvalidModel
+from modelyard.errors import InvalidModel, sample
 from modelyard.formats import dtypes, values
-from modelyard.formats.base import sample
 from modelyard.formats.bigdl.module import Module
 from modelyard.formats.bigdl.outline import NamedTensor, Outline
 

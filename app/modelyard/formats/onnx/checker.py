@@ -14,8 +14,6 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NamedTuple
 
-import onnx
-
 from modelyard.errors import Unavailable
 
 _REUSE_SECONDS = 240  # Less than a process waits for work.
@@ -27,7 +25,7 @@ class Outcome(NamedTuple):
     """The checker's, or empty."""
     complaint: str
     """That of strict shape inference, or empty."""
-    graph: onnx.GraphProto
+    graph: bytes
     """With the shapes that could be inferred."""
 
 
@@ -60,12 +58,21 @@ _idle: list[_Process] = []
 _slots = threading.Semaphore(2)
 
 
-def check(model: onnx.ModelProto) -> Outcome:
+def prepare() -> None:
+    """Have a process start up while the caller does other work."""
+    if _slots.acquire(blocking=False):
+        try:
+            _idle.append(_take())
+        finally:
+            _slots.release()
+
+
+def check(model: bytes) -> Outcome:
     answers: list[bytes] = []
     with _slots:
         process = _take()
         with suppress(EOFError, OSError):
-            process.pipe.send_bytes(model.SerializeToString())
+            process.pipe.send_bytes(model)
             while len(answers) < 3:
                 answers.append(process.pipe.recv_bytes())
         if len(answers) == 3:
@@ -77,7 +84,7 @@ def check(model: onnx.ModelProto) -> Outcome:
             if status >= 0 or status in (-9, -15):  # Not the model's doing.
                 raise Unavailable(f"the ONNX checker ended with status {status}; try again")
     error, complaint, graph = answers + _UNANSWERED[len(answers) :]
-    return Outcome(_short(error), _short(complaint), onnx.GraphProto.FromString(graph))
+    return Outcome(_short(error), _short(complaint), graph)
 
 
 def _take() -> _Process:

@@ -7,8 +7,8 @@ from typing import Any
 import onnx
 
 from modelyard.domain.description import ROOT, Description, Layer, show_shape
-from modelyard.errors import InvalidModel
-from modelyard.formats.base import InputShapes, sample
+from modelyard.errors import InvalidModel, sample
+from modelyard.formats.base import InputShapes
 from modelyard.formats.naming import printable
 from modelyard.formats.onnx import checker, types
 from modelyard.formats.onnx.layers import DEFAULT_DOMAINS, Layers
@@ -82,7 +82,7 @@ def _check(
     if input_shapes:
         _bind(_inputs(model.graph), input_shapes)
 
-    error, complaint, inferred = checker.check(model)
+    error, complaint, inferred = checker.check(model.SerializeToString())
     if error and not (newer and opsets):
         raise InvalidModel(f"the ONNX checker refuses it: {error}")
     if error:
@@ -91,7 +91,7 @@ def _check(
         raise InvalidModel(f"input_shape does not fit: {complaint}")
     elif complaint:
         warnings.append(f"shape inference failed: {complaint}")
-    return inferred, warnings
+    return onnx.GraphProto.FromString(inferred), warnings
 
 
 def _custom_operators(model: onnx.ModelProto, opsets: dict[str, int]) -> list[str]:

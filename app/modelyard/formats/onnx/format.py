@@ -4,6 +4,7 @@ from functools import partial
 from modelyard.errors import InvalidModel
 from modelyard.formats import foreign, wire
 from modelyard.formats.base import File, Format, Found
+from modelyard.formats.onnx import checker
 
 _HEAD = 1 << 20
 _IR_VERSION, _GRAPH = 1, 7
@@ -31,6 +32,7 @@ class Onnx(Format):
         return False
 
     def read(self, own: Sequence[File], files: Mapping[str, File]) -> list[Found]:
+        checker.prepare()
         # The onnx package is loaded only by servers that meet an ONNX file.
         from modelyard.formats.onnx.describe import describe
         from modelyard.formats.onnx.structure import read_structure

@@ -10,6 +10,7 @@ import onnx
 from onnx import TensorProto
 
 from modelyard.domain.description import Encoding, Placement
+from modelyard.domain.paths import MAX_PATH_BYTES
 from modelyard.errors import InvalidModel
 from modelyard.formats import dtypes, values, wire
 from modelyard.formats.base import MAX_TENSORS, File, blaming, check_shape
@@ -24,6 +25,7 @@ DTYPES: dict[int, str] = {
 _KEPT_BYTES = 1024
 _SPARSE_INDICES = ("SparseTensorProto", 2)  # The checker reads these.
 _MAX_DEPTH = 100
+_MAX_MISSING = 1000
 _RAW = TensorProto.RAW_DATA_FIELD_NUMBER
 _PAYLOADS = {
     field.number: field.name
@@ -68,9 +70,18 @@ class Structure:
 def read_structure(file: File, files: Mapping[str, File]) -> Structure:
     wire.check_message_size(file.data)
     stripper = _Stripper(file, files)
-    model = wire.parse(onnx.ModelProto, stripper.strip("ModelProto", 0, len(file.data), 0))
+    stripped = stripper.strip("ModelProto", 0, len(file.data), 0)
+    if stripper.missing:
+        raise InvalidModel(
+            next(iter(stripper.missing.values())), missing_files=list(stripper.missing)
+        )
+    model = wire.parse(onnx.ModelProto, stripped)
     external = sorted({each.placement.file for each in stripper.tensors} - {file.path})
     return Structure(model, [file.path, *external], stripper.tensors)
+
+
+class _Missing(Exception):
+    pass
 
 
 class _Stripper:
@@ -78,6 +89,8 @@ class _Stripper:
 
     def __init__(self, file: File, files: Mapping[str, File]) -> None:
         self.tensors: list[Values] = []
+        self.missing: dict[str, str] = {}
+        """The complaint about each absent data file, so that a client can add all at once."""
         self._file, self._files = file, files
         self._scanner = wire.Scanner(file.data)
 
@@ -109,8 +122,15 @@ class _Stripper:
         data = self._file.data
         runs, rest = self._scanner.runs(start, end, _PAYLOADS)
         tensor = wire.parse(TensorProto, rest)
-        with blaming(f"tensor {tensor.name[:200]!r}"):
-            found = self._locate(tensor, {n: run for n, run in runs.items() if run.end > run.start})
+        place = f"tensor {tensor.name[:200]!r}"
+        try:
+            with blaming(place):
+                found = self._locate(tensor, {n: r for n, r in runs.items() if r.end > r.start})
+        except _Missing as missing:
+            path, complaint = missing.args
+            if len(self.missing) < _MAX_MISSING:
+                self.missing.setdefault(path[:MAX_PATH_BYTES], f"{place}: {complaint}")
+            found = Values("bool", (0,), Placement(self._file.path, 0, 0), data[:0])
         del tensor.external_data[:]
         tensor.ClearField("data_location")
         tensor.doc_string = str(len(self.tensors))
@@ -182,7 +202,7 @@ class _Stripper:
         if path.startswith(("/", "../")) or location[1:2] == ":":
             raise InvalidModel(f"{named} lies outside the version")
         if path not in self._files:
-            raise InvalidModel(f"{named} is missing; push it as {path[:200]!r}", missing_file=path)
+            raise _Missing(path, f"{named} is missing; push it as {path[:200]!r}")
         start, length = _number(entries, "offset"), _number(entries, "length")
         size = len(self._files[path].data)
         end = start + (length or needed)

@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from modelyard.errors import InvalidModel
+from modelyard.errors import InvalidModel, sample
 from modelyard.formats import foreign
-from modelyard.formats.base import MAX_STRUCTURE_BYTES, File, Format, Found, blaming, sample
+from modelyard.formats.base import MAX_STRUCTURE_BYTES, File, Format, Found, blaming
 from modelyard.formats.safetensors import layout
 from modelyard.formats.safetensors.describe import describe
 from modelyard.formats.safetensors.layout import Header
@@ -23,6 +23,7 @@ class Safetensors(Format):
     name = "safetensors"
     title = "safetensors"
     extensions = (".safetensors", ".safetensors.index.json")
+    has_graph = False
 
     def recognises(self, file: File) -> bool:
         return layout.has_header(file) or bool(_INDEX.match(file.head(1 << 14)))
@@ -92,6 +93,6 @@ def _numbered_shards(path: str, headers: Mapping[str, Header]) -> list[str]:
 
 def _require(shards: list[str], headers: Mapping[str, Header]) -> None:
     if missing := [path[:200] for path in shards if path not in headers]:
-        raise InvalidModel(f"the shard {sample(missing)} is missing", missing_file=missing[0])
+        raise InvalidModel(f"the shard {sample(missing)} is missing", missing_files=missing[:1000])
     if not shards:
         raise InvalidModel("the index names no shard")

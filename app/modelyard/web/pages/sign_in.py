@@ -44,7 +44,7 @@ def _enter(ctx: Context, request: Request, next: str, sign_in: Callable[[], str]
         return _form(ctx, request, next, error.detail)
     # With two slashes in front, it would name another host.
     response = redirect(request, "/" + next.lstrip("/\\"))
-    _set_cookie(request, response, callers.COOKIE, secret, ctx.settings.session_hours * 3600)
+    _set_cookie(request, response, callers.COOKIE, secret, ctx.settings.sign_in_hours * 3600)
     return response
 
 

@@ -8,7 +8,7 @@ from modelyard.domain import paging
 from modelyard.domain.access import Role
 from modelyard.domain.events import EventType
 from modelyard.domain.promotion import Rules
-from modelyard.services import deleting, gates, teams, tokens, webhooks
+from modelyard.services import audit, deleting, gates, teams, tokens, webhooks
 from modelyard.web.forms import filters
 from modelyard.web.rendering import render
 
@@ -52,5 +52,6 @@ def trash_page(ctx: Ctx, actor: Caller, request: Request, window: Window) -> Res
 
 @router.get("/audit")
 def audit_page(ctx: Ctx, actor: Caller, request: Request) -> Response:
-    page = teams.list_events(ctx, actor, *filters(request, EventQuery).parse())
+    query = filters(request, EventQuery)
+    page = audit.list_events(ctx, actor, query.parse(), query.window)
     return render(request, "audit", actor, page=page, types=get_args(EventType))

@@ -5,9 +5,11 @@ from fastapi import APIRouter, Request, Response
 from modelyard.api.dependencies import VERSION, Caller, Ctx, Name, Ref
 from modelyard.domain import display, names
 from modelyard.domain.access import Actor
+from modelyard.domain.description import Layer
 from modelyard.domain.paging import Window
 from modelyard.domain.versions import Version
 from modelyard.errors import Unsupported
+from modelyard.formats.registry import FORMATS
 from modelyard.services import browsing, gates, tensors
 from modelyard.web import charts, graph
 from modelyard.web.forms import ROWS
@@ -21,6 +23,13 @@ GRAPH_LAYERS = 250
 def _tab(request: Request, tab: str, actor: Actor, version: Version, **values: Any) -> Response:
     name = names.ModelName.parse(version.model)
     return render(request, f"version/{tab}", actor, name=name, version=version, tab=tab, **values)
+
+
+def _with_holders(
+    ctx: Ctx, actor: Actor, name: names.ModelName, version: Version, layers: list[Layer]
+) -> list[Layer]:
+    """A later page starts inside other layers."""
+    return layers and browsing.list_ancestors(ctx, actor, name, version.number, layers[0]) + layers
 
 
 @router.get(VERSION)
@@ -45,7 +54,8 @@ def layers_page(
 ) -> Response:
     version = browsing.get_version(ctx, actor, name, ref)
     layers = browsing.list_layers(ctx, actor, name, version.number, Window(2 * ROWS, cursor))
-    return _tab(request, "layers", actor, version, layers=layers, tree=display.tree(layers.items))
+    tree = display.tree(_with_holders(ctx, actor, name, version, layers.items))
+    return _tab(request, "layers", actor, version, layers=layers, tree=tree)
 
 
 @router.get(VERSION + "/graph")
@@ -55,9 +65,8 @@ def graph_page(
     version = browsing.get_version(ctx, actor, name, ref)
     layers = browsing.list_layers(ctx, actor, name, version.number, Window(GRAPH_LAYERS, cursor))
     picture = None
-    if layers.items and version.format != "safetensors":
-        holders = browsing.list_ancestors(ctx, actor, name, version.number, layers.items[0])
-        picture = graph.draw(holders + layers.items)
+    if layers.items and FORMATS[version.format].has_graph:
+        picture = graph.draw(_with_holders(ctx, actor, name, version, layers.items))
     return _tab(request, "graph", actor, version, layers=layers, picture=picture)
 
 
