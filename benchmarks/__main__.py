@@ -1,9 +1,9 @@
 """Times Modelyard beside MLflow, in turns, and prints medians and ratios."""
 
 import argparse
-import hashlib
 import itertools
 import os
+import shutil
 import tempfile
 import time
 from contextlib import ExitStack
@@ -12,21 +12,31 @@ from pathlib import Path
 
 from benchmarks import models
 from benchmarks.contenders import MLflow, Modelyard, memory, rate
-from benchmarks.timing import heading, in_turns, ms, row, seconds
+from benchmarks.floor import Floor
+from benchmarks.timing import heading, in_turns, ms, row, seconds, warm_memory
 from tests.support.programs import Minio, Postgres
 
 MODELS, VERSIONS = 1000, 100
 
 
-def compare(title, pair, runs, prepare):
-    """`prepare(contender)` gives the call to time."""
+def compare(title, contenders, runs, prepare, *, large=False):
+    """`prepare(contender)` gives the call to time. A third contender is the floor."""
 
-    ours, theirs = in_turns(pair, runs, lambda each: seconds(prepare(each)))
-    row(title, ms(ours), ms(theirs), f"{theirs / ours:.1f}x")
+    def measure(each):
+        call = prepare(each)
+        os.sync()  # One side's unflushed writes must not slow the other.
+        if large:
+            time.sleep(0.2)  # Nor must what it tidies up after its answer.
+            warm_memory()
+        return seconds(call)
+
+    ours, theirs, *floor = in_turns(contenders, runs, measure)
+    best = f"{ms(floor[0])}, {theirs / floor[0]:.1f}x" if floor else ""
+    row(title, ms(ours), ms(theirs), f"{theirs / ours:.1f}x", best)
 
 
-def transfers(pair, runs, folder):
-    names = {}
+def transfers(contenders, runs, folder):
+    names, timed = {}, partial(compare, large=True)
 
     def push(paths, each):
         names[each] = each.fresh_name()
@@ -34,58 +44,50 @@ def transfers(pair, runs, folder):
 
     for kind in models.KINDS:
         paths = models.write(folder / kind, kind, 4096, 4)
-        compare(f"First push, 268 MB, {kind}", pair, runs, partial(push, paths))
-    data = memoryview(paths[0].read_bytes())
-    for title, call in (
-        ("SHA-256", partial(hashlib.sha256, data)),
-        ("Storing", partial(pair[0].store_alone, data)),
-    ):
-        row(f"{title} alone, 268 MB", ms(min(seconds(call) for _ in range(3))), "", "")
+        timed(f"First push, 268 MB, {kind}", contenders, runs, partial(push, paths))
 
     def pull(each, first=False):
         if first:
             push(paths, each)()
         return partial(each.pull, names[each], paths[0])
 
-    compare("First pull after a push, 268 MB", pair, runs, partial(pull, first=True))
-    compare("Later pull, 268 MB", pair, runs, pull)
+    timed("First pull after a push, 268 MB", contenders, runs, partial(pull, first=True))
+    timed("Later pull, 268 MB", contenders, runs, pull)
 
 
-def clients(pair, runs, folder):
-    tuned, names = (
-        models.FineTuned(folder / "tuned.bigdl"),
-        {each: each.fresh_name() for each in pair},
-    )
+def clients(contenders, runs, folder):
+    tuned, timed = models.FineTuned(folder / "tuned.bigdl"), partial(compare, large=True)
+    names = {each: each.fresh_name() for each in contenders}
 
-    def push(name, each):
-        tuned.save()
-        os.sync()
-        return partial(each.client_push, name(each), tuned.path)
+    def push(each, first=False):
+        return partial(each.client_push, each.fresh_name() if first else names[each], tuned.save())
 
     def pull(each):
-        return partial(each.client_pull, names[each], tempfile.mkdtemp(dir=folder))
+        shutil.rmtree(folder / "pulled", ignore_errors=True)
+        return partial(each.client_pull, names[each], str(folder / "pulled"))
 
-    compare("Client: first push, 277 MB", pair, runs, partial(push, lambda each: each.fresh_name()))
-    compare("Client: push of a new head, 3% of 277 MB", pair, runs, partial(push, names.get))
-    compare("Client: pull, 277 MB", pair, runs, pull)
+    timed("Client: first push, 277 MB", contenders, runs, partial(push, first=True))
+    timed("Client: push of a new head, 3% of 277 MB", contenders, runs, push)
+    timed("Client: pull, 277 MB", contenders[:2], runs, pull)
 
 
-def small(pair, runs, folder):
-    names, seeds = {each: each.fresh_name() for each in pair}, itertools.count()
+def small(contenders, runs, folder):
+    names, seeds = {each: each.fresh_name() for each in contenders}, itertools.count()
 
     def push(each):
         (path,) = models.write(folder / "small", "BigDL", 86, 3, next(seeds))
         return partial(each.push_small, names[each], path.read_bytes())
 
-    compare("Push, 90 kB", pair, 5 * runs, push)
+    compare("Push, 90 kB", contenders, 10 * runs, push)
 
 
-def catalog(pair, runs, folder):
-    for each in pair:
+def catalog(contenders, runs, folder):
+    for each in (pair := contenders[:2]):
         each.seed(MODELS, VERSIONS)
-    ours, theirs = in_turns(pair, 3, rate)
+    os.sync()
+    ours, theirs = in_turns(pair, runs, rate)
     cells = (f"{value:,.0f} a second" for value in (ours, theirs))
-    row("Resolve an alias, 16 connections", *cells, f"{ours / theirs:.1f}x")
+    row("Resolve an alias, 16 connections", *cells, f"{ours / theirs:.1f}x", "")
     compare("List 100 of 1,000 models", pair, 3 * runs, lambda each: each.list_models)
     for title, tag in (("100 match", ("batch", "b7")), ("all match", ("stage", "trained"))):
         title = f"Search 100,000 versions by tag, {title}"
@@ -106,21 +108,24 @@ def main():
 
     for setup in args.setups:
         with ExitStack() as stack:
-            folder, places = Path(stack.enter_context(tempfile.TemporaryDirectory())), [(), ()]
+            folder, places = Path(stack.enter_context(tempfile.TemporaryDirectory())), [()] * 3
             if setup == "s3":
                 sql, s3 = stack.enter_context(Postgres()), stack.enter_context(Minio())
                 places = [(sql.new_database(), s3.new_store(), s3.client_settings) for _ in places]
-            pair = [
+            contenders = [
                 stack.enter_context(Modelyard(args.workers, *places[0])),
                 stack.enter_context(MLflow(args.mlflow, args.workers, *places[1])),
+                stack.enter_context(Floor(folder, *places[2])),
             ]
             title = "PostgreSQL and MinIO" if setup == "s3" else "SQLite and a folder"
-            heading(title, "Modelyard", "MLflow", "Ratio")
+            heading(title, "Modelyard", "MLflow", "Ratio", "Floor")
             for part in args.parts:
-                PARTS[part](pair, args.runs, folder)
+                PARTS[part](contenders, args.runs, folder)
             time.sleep(3)
-            ours, theirs = map(memory, pair)
-            row("Server memory", f"{ours:,.0f} MB", f"{theirs:,.0f} MB", f"{theirs / ours:.1f}x")
+            ours, theirs = map(memory, contenders[:2])
+            row(
+                "Server memory", f"{ours:,.0f} MB", f"{theirs:,.0f} MB", f"{theirs / ours:.1f}x", ""
+            )
 
 
 if __name__ == "__main__":

@@ -3,19 +3,14 @@
 import itertools
 import os
 import re
-import secrets
 import subprocess
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 from pathlib import Path
 
 import httpx
 import psutil
 
 from benchmarks import seeding
-from modelyard.blobs import open_store
 from modelyard.client import Client
-from modelyard.domain.chunks import CHUNK_SIZE
 from tests.support.programs import ROOT, TOKEN, Program, Server, answers
 
 
@@ -38,7 +33,8 @@ def rate(contender):
 def memory(program):
     """In MB, of all its processes, counting shared pages once."""
     first = psutil.Process(program.process.pid)
-    return sum(each.memory_full_info().pss for each in (first, *first.children(True))) / 1e6
+    alive = (p for p in (first, *first.children(True)) if p.status() != psutil.STATUS_ZOMBIE)
+    return sum(each.memory_full_info().pss for each in alive) / 1e6
 
 
 def hundred(response, key):
@@ -52,7 +48,7 @@ class Modelyard(Server):
         super().__init__(settings | dict(s3), workers)
         self.api = f"{self.url}/api/v1"
         self.http = httpx.Client(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=600)
-        self._teams, self._store, self._s3 = itertools.count(), store, s3
+        self._teams = itertools.count()
         self.client = Client(self.url, TOKEN)
         os.environ["XDG_STATE_HOME"] = str(self.folder)  # Where the client notes its pulls.
         self.database = database or f"sqlite:///{self.folder}/modelyard-data/catalog.db"
@@ -65,20 +61,6 @@ class Modelyard(Server):
 
     def seed(self, models, versions):
         seeding.modelyard(self.database, models, versions)
-
-    def store_alone(self, data):
-        """The writes of a push, and nothing else of it."""
-        os.environ.update(self._s3)
-        store = open_store(self._store or str(self.folder / "alone"))
-        chunks = [[data[at : at + CHUNK_SIZE]] for at in range(0, len(data), CHUNK_SIZE)]
-        with ThreadPoolExecutor(8) as pool:
-            list(
-                pool.map(
-                    partial(store.put, cache=False),
-                    (f"tmp/{secrets.token_hex()}" for _ in chunks),
-                    chunks,
-                )
-            )
 
     def list_models(self):
         hundred(self.http.get(f"{self.api}/models?limit=100"), "items")

@@ -1,5 +1,5 @@
-import os
 import statistics
+import tempfile
 import time
 
 
@@ -13,14 +13,19 @@ def median(call, runs):
     return statistics.median(seconds(call) for _ in range(runs))
 
 
+def warm_memory():
+    """A virtual machine may give free pages back to its host, and be slow to get them again."""
+    with tempfile.TemporaryFile(buffering=0) as file:
+        file.writelines([bytes(8 << 20)] * 100)
+
+
 def in_turns(contenders, runs, measure):
     """The median of `measure(contender)` for each. The first turn only warms up."""
-    found = [[] for _ in contenders]
-    for _ in range(runs + 1):
-        for each, values in zip(contenders, found, strict=True):
-            os.sync()  # One side's unflushed writes must not slow the other.
-            values.append(measure(each))
-    return [statistics.median(values[1:]) for values in found]
+    found = {each: [] for each in contenders}
+    for turn in range(runs + 1):
+        for each in contenders[:: -1 if turn % 2 else 1]:
+            found[each].append(measure(each))
+    return [statistics.median(values[1:]) for values in found.values()]
 
 
 def ms(value):

@@ -3,11 +3,12 @@
 import secrets
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
+from functools import cache
 from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from modelyard.catalog.database import Connection, upsert
+from modelyard.catalog.database import Connection, upsert, upsert_in
 from modelyard.catalog.tables import (
     chunks,
     leases,
@@ -50,19 +51,24 @@ def lease(tx: Connection, upload: str, namespace_id: int, sizes: Mapping[str, in
     if not sizes:
         return []
     common = {"namespace_id": namespace_id, "generation": secrets.token_hex(6), "stored": False}
-    # The update locks a row that exists. All writers lock in the order of digests.
-    insert = upsert(tx, chunks)
-    size = sa.case((chunks.c.stored, chunks.c.size), else_=insert.excluded.size)
-    locking = insert.on_conflict_do_update(
-        index_elements=["namespace_id", "digest"], set_={"size": size}
-    )
+    # All writers lock in the order of digests.
     rows = tx.execute(
-        locking.returning(*chunks.c[Chunk._fields]),
+        _locking(tx.dialect.name),
         [{**common, "digest": digest, "size": sizes[digest]} for digest in sorted(sizes)],
     )
     found = [Chunk(*row) for row in rows]
     tx.execute(leases.insert(), [{"upload_id": upload, "chunk_id": chunk.id} for chunk in found])
     return found
+
+
+@cache
+def _locking(dialect: str) -> sa.Executable:
+    """Inserts a chunk's row. The update locks one that exists."""
+    insert = upsert_in(dialect, chunks)
+    size = sa.case((chunks.c.stored, chunks.c.size), else_=insert.excluded.size)
+    return insert.on_conflict_do_update(
+        index_elements=["namespace_id", "digest"], set_={"size": size}
+    ).returning(*chunks.c[Chunk._fields])
 
 
 def release(tx: Connection, upload: str) -> bool:

@@ -14,6 +14,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from modelyard.errors import InvalidSetup, StorageFull, Unavailable
 
 Connection = sa.Connection
+Upsert = sqlite.Insert | postgresql.Insert
 
 _POSTGRES_DISK_FULL = "53100"
 
@@ -88,9 +89,14 @@ class Database:
         self.engine.dispose()
 
 
-def upsert(connection: Connection, table: sa.Table) -> sqlite.Insert | postgresql.Insert:
+def upsert(connection: Connection, table: sa.Table) -> Upsert:
     """An INSERT that has ON CONFLICT."""
-    return sqlite.insert(table) if connection.dialect.name == "sqlite" else postgresql.insert(table)
+    return upsert_in(connection.dialect.name, table)
+
+
+def upsert_in(dialect: str, table: sa.Table) -> Upsert:
+    """For a statement that is kept, since building one takes longer than running it."""
+    return sqlite.insert(table) if dialect == "sqlite" else postgresql.insert(table)
 
 
 def put(
@@ -104,7 +110,7 @@ def put(
 def _putting(
     dialect: str, table: sa.Table, key: tuple[str, ...], fields: tuple[str, ...]
 ) -> sa.Insert:
-    insert = (sqlite.insert if dialect == "sqlite" else postgresql.insert)(table)
+    insert = upsert_in(dialect, table)
     changes = {name: insert.excluded[name] for name in fields}
     return insert.on_conflict_do_update(index_elements=key, set_=changes)
 

@@ -38,6 +38,11 @@ _MODEL: sa.BindParameter[int] = sa.bindparam("model")
 _VERSION: sa.BindParameter[int] = sa.bindparam("version")
 _EARLIER = sa.select(*versions.c["id", "number", "push_digest", "state"])
 _NEWEST = _EARLIER.where(versions.c.model_id == _MODEL).order_by(versions.c.number.desc()).limit(1)
+_BY_KEY = _EARLIER.join(idempotency_keys).where(
+    idempotency_keys.c.model_id == _MODEL,
+    idempotency_keys.c.user_id == sa.bindparam("user"),
+    idempotency_keys.c.key == sa.bindparam("key"),
+)
 _SELECT = sa.select(
     versions.c.id,
     models.c.name,
@@ -60,12 +65,7 @@ def newest(db: Connection, model_id: int) -> Earlier | None:
 
 
 def by_key(db: Connection, model_id: int, user_id: int, key: str) -> Earlier | None:
-    query = _EARLIER.join(idempotency_keys).where(
-        idempotency_keys.c.model_id == model_id,
-        idempotency_keys.c.user_id == user_id,
-        idempotency_keys.c.key == key,
-    )
-    row = db.execute(query).first()
+    row = db.execute(_BY_KEY, {"model": model_id, "user": user_id, "key": key}).first()
     return Earlier(*row) if row else None
 
 

@@ -24,6 +24,12 @@ class Session(NamedTuple):
     outcome: dict[str, Any] | None
 
 
+_FIND = sa.select(*sessions.c[Session._fields]).filter_by(
+    id=sa.bindparam("upload"), user_id=sa.bindparam("user"), model=sa.bindparam("model")
+)
+_EXTEND = uploads.update().filter_by(id=sa.bindparam("upload"))
+
+
 def add(tx: Connection, upload: str, user_id: int, model: ModelName, request: object) -> None:
     tx.execute(
         sessions.insert(),
@@ -32,10 +38,7 @@ def add(tx: Connection, upload: str, user_id: int, model: ModelName, request: ob
 
 
 def find(db: Connection, upload: str, user_id: int, model: ModelName) -> Session | None:
-    query = sa.select(*sessions.c[Session._fields]).filter_by(
-        id=upload, user_id=user_id, model=str(model)
-    )
-    row = db.execute(query).first()
+    row = db.execute(_FIND, {"upload": upload, "user": user_id, "model": str(model)}).first()
     return Session._make(row) if row else None
 
 
@@ -53,7 +56,7 @@ def one_leased(db: Connection, upload: str, digest: str) -> tuple[Chunk, int] | 
 
 
 def extend(tx: Connection, upload: str, until: datetime) -> None:
-    tx.execute(uploads.update().filter_by(id=upload).values(expires_at=until))
+    tx.execute(_EXTEND, {"upload": upload, "expires_at": until})
 
 
 def claim(tx: Connection, upload: str, until: datetime) -> bool:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from modelyard.errors import Unavailable
 
-_REUSE_SECONDS = 240  # Less than a process waits for work.
+_REUSE_SECONDS = 20  # Less than a process waits for work.
 _UNANSWERED = [b"it crashed or ran out of time", b"it crashed or ran out of time", b""]
 
 

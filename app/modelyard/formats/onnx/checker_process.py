@@ -43,5 +43,5 @@ if __name__ == "__main__":
     with suppress(ValueError):  # macOS has no such limit.
         resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
     with Connection(int(sys.argv[1])) as pipe:
-        while pipe.poll(300):  # An idle process gives its memory back.
+        while pipe.poll(30):  # An idle process gives its memory back.
             answer(pipe.recv_bytes(), pipe)
