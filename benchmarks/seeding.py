@@ -30,7 +30,10 @@ def _fill(url, copy):
                 db.execute(table.insert(), batch)
 
         copy(add)
-        db.exec_driver_sql("ANALYZE" if engine.name == "postgresql" else "SELECT 1")
+    if engine.name == "postgresql":  # Or it would do this in the background, while we measure.
+        with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
+            db.exec_driver_sql("VACUUM ANALYZE")
+            db.exec_driver_sql("CHECKPOINT")
     engine.dispose()
 
 
