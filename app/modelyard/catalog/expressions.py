@@ -1,6 +1,6 @@
 """SQL that each database spells in its own way, or that spares the driver work for each value."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -8,14 +8,7 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
-
-class _Ids(sa.TypeDecorator[Iterable[int]]):
-    impl = sa.Text
-    cache_ok = True
-
-    def process_bind_param(self, value: Iterable[int] | None, dialect: sa.Dialect) -> str:
-        joined = ",".join(map(str, value or ()))
-        return f"[{joined}]" if dialect.name == "sqlite" else f"{{{joined}}}"
+_IDS = sa.ARRAY(sa.BigInteger).with_variant(sa.JSON(), "sqlite")
 
 
 class _Among(FunctionElement[Any]):
@@ -27,12 +20,12 @@ def _spell_among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, ids = (compiler.process(each, **options) for each in element.clauses)
     if compiler.dialect.name == "sqlite":
         return f"{column} IN (SELECT value FROM json_each({ids}))"
-    return f"{column} = ANY(CAST({ids} AS BIGINT[]))"
+    return f"{column} = ANY({ids})"
 
 
-def among(column: sa.ColumnElement[int], ids: Iterable[int] = ()) -> sa.ColumnElement[Any]:
+def among(column: sa.ColumnElement[int], ids: Sequence[int] = ()) -> sa.ColumnElement[Any]:
     """Like IN, with one parameter, `ids`, so that the statement is the same for any number."""
-    return _Among(column, sa.bindparam("ids", ids, _Ids()))
+    return _Among(column, sa.bindparam("ids", ids, _IDS))
 
 
 def json_list(columns: Sequence[sa.ColumnElement[Any]]) -> sa.ColumnElement[str]:

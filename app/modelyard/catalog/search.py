@@ -81,8 +81,10 @@ class _Filter(NamedTuple):
 
 def find(db: Connection, wanted: Search, allowed: Scope, window: Window) -> Page[Version]:
     filters = list(_filters(wanted, allowed))
-    few = _fewest(db, filters)
     order = wanted.order
+    # One term's index is in the order of time, however many versions have it.
+    walkable = order.key == "time" and len(filters) == 1 and filters[0].hash is not None
+    few = None if walkable else _fewest(db, filters)
     key: list[sa.ColumnElement[Any]] = [
         versions.c["moment" if order.key == "time" else "size"],
         versions.c.id,
