@@ -2,7 +2,7 @@
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from google.protobuf.message import DecodeError, Message
 
@@ -11,6 +11,7 @@ from modelyard.formats.base import MAX_STRUCTURE_BYTES
 
 VARINT, FIXED64, LENGTH, FIXED32 = 0, 1, 2, 5
 MAX_FIELDS = 10_000_000
+MAX_MESSAGES = 4_000_000  # An empty one takes 2 bytes of a file, and 200 of memory.
 MAX_MESSAGE_BYTES = 2**31 - 1
 
 M = TypeVar("M", bound=Message)
@@ -122,12 +123,37 @@ def check_structure_size(size: int) -> None:
 def parse(kind: type[M], pieces: list[bytes | memoryview]) -> M:
     """Parse what is left of a message once its payloads have been stepped over."""
     check_structure_size(sum(map(len, pieces)))
+    data = b"".join(pieces)
+    if len(data) > 2 * MAX_MESSAGES:
+        _check_message_count(kind.DESCRIPTOR, data)
     try:
-        return kind.FromString(b"".join(pieces))
+        return kind.FromString(data)
     except DecodeError as error:
         if "depth" in str(error).lower():
             raise InvalidModel("it is nested more than 100 protobuf messages deep") from None
         raise InvalidModel(f"it is damaged: {error}") from None
+
+
+def _check_message_count(root: Any, data: bytes) -> None:
+    routes: dict[Any, dict[int, Any]] = {}
+    kinds = [root]
+    for kind in kinds:
+        routes[kind] = {each.number: each.message_type for each in kind.fields if each.message_type}
+        kinds += set(routes[kind].values()) - set(kinds)
+    # Each starts with a tag, and counting such bytes spares most models the walk.
+    tags = {encode_varint(n << 3 | LENGTH)[0] for found in routes.values() for n in found}
+    longer = {tag | 0x80 for tag in tags}  # A tag can be padded.
+    if len(data) - len(data.translate(None, bytes(tags | longer))) <= MAX_MESSAGES:
+        return
+    scanner, pending, count = Scanner(memoryview(data)), [(root, 0, len(data))], 0
+    while pending:
+        kind, start, end = pending.pop()
+        for number, wire_type, first, last in scanner.fields(start, end):
+            if wire_type == LENGTH and (inner := routes[kind].get(number)):
+                if (count := count + 1) > MAX_MESSAGES:
+                    raise InvalidModel(f"it has more than {MAX_MESSAGES:,} protobuf messages")
+                if first < last:
+                    pending.append((inner, first, last))
 
 
 def encode_varint(value: int) -> bytes:

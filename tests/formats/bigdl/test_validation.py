@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from modelyard.errors import InvalidModel
+from modelyard.formats import wire
 from modelyard.formats.bigdl import bigdl_pb2 as pb
 from modelyard.formats.bigdl.weights_file import RunningChecksum
 from modelyard.formats.wire import encode_varint
@@ -150,3 +151,11 @@ def test_the_running_checksum_takes_a_file_in_any_pieces(body, step, damaged):
         checksum.update(memoryview(data)[start : start + step])
     with pytest.raises(InvalidModel, match="MD5") if damaged else nullcontext():
         checksum.verify()
+
+
+def test_a_crowd_of_empty_messages_is_refused_before_it_is_parsed(monkeypatch):
+    data = model_bytes("lenet")
+    monkeypatch.setattr(wire, "MAX_MESSAGES", 500)
+    assert describe({"m": data}).parameter_count
+    with pytest.raises(InvalidModel, match="more than 500 protobuf messages"):
+        describe({"m": data + wire.field_header(2, 1000) + b"\x12\0" * 500})
