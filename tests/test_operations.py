@@ -166,3 +166,4 @@ def test_headers_without_end_are_refused(local):
             for _ in range(400):
                 connection.sendall(b"x" * (1 << 16))
         assert connection.recv(100).startswith(b"HTTP/1.1 400")
+    assert local.get("/me", headers={"X": "x" * 1_100_000}).status_code == 400

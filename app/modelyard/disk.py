@@ -5,7 +5,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, BinaryIO
 
@@ -29,6 +29,9 @@ def open_privately(path: Path) -> Iterator[BinaryIO]:
     descriptor, temporary = tempfile.mkstemp(".part", ".", path.parent)
     try:
         with os.fdopen(descriptor, "wb") as file:
+            with suppress(FileNotFoundError, PermissionError):  # root may act for a service.
+                earlier = path.stat()
+                os.fchown(descriptor, earlier.st_uid, earlier.st_gid)
             yield file
             file.flush()
             os.fsync(descriptor)

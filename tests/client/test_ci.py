@@ -139,3 +139,5 @@ def test_a_long_job_logs_in_again_and_keeps_namespaces_apart(shell, monkeypatch)
         later = client.versions("team/net")
         assert client.resolve("other/net@1").model == "other/net"
         assert [version.model for version in later] == ["team/net"]
+        runner.answer = lambda *_: (503, {}, {})
+        assert client.resolve("team/net@1").number == 1

@@ -9,9 +9,12 @@ import safetensors.numpy
 from blake3 import blake3
 
 from modelyard import errors
+from modelyard.catalog import garbage
 from modelyard.client import Client, pulling, pushing
-from modelyard.errors import InvalidModel
-from modelyard.services import collecting, uploading
+from modelyard.domain.names import ModelName
+from modelyard.errors import InvalidModel, NotFound
+from modelyard.services import collecting, tokens, uploading
+from modelyard.services.collecting import collect
 from tests.conftest import installed
 from tests.support import exports
 from tests.support.building import Builder, as_bytes
@@ -209,11 +212,37 @@ def test_all_data_files_are_found_at_once(client, tmp_path):
     assert len(notes) == 1
 
 
-@pytest.mark.parametrize("secret", [".env", ".ssh/id_rsa"])
+@pytest.mark.parametrize("secret", [".env", ".ssh/id_rsa", "link"])
 def test_a_model_cannot_have_a_hidden_file_pushed(client, registry, tmp_path, secret):
     (tmp_path / ".ssh").mkdir()
     options = {"save_as_external_data": True, "location": secret, "size_threshold": 0}
     onnx.save(exports.classifier(), tmp_path / "model.onnx", **options)
+    if secret == "link":
+        (tmp_path / "link").rename(tmp_path / ".env")
+        (tmp_path / "link").symlink_to(".env")
     with pytest.raises(InvalidModel, match="is missing"):
         client.push("team/net", tmp_path / "model.onnx")
     assert registry.keys("chunks/") == []
+
+
+def test_data_is_found_in_a_cache_of_links(client, tmp_path):
+    blobs, snapshot = tmp_path / ".cache/blobs", tmp_path / ".cache/snapshot"
+    for folder in (blobs, snapshot):
+        folder.mkdir(parents=True)
+    for name in exports.with_external_data(exports.classifier(), blobs):
+        (snapshot / name).symlink_to(blobs / name)
+    assert len(client.push("team/net", snapshot / "model.onnx").version.files) == 2
+
+
+def test_a_chunk_that_outlasts_its_upload_touches_no_other(registry):
+    digest, actor = blake3(b"late").hexdigest(), tokens.verify(registry.ctx, TOKEN, "").actor
+    layout = {"chunks": {digest: 4}, "files": {"a": [[digest, 0, 4]]}}
+    upload = registry.call("POST", f"{M}/uploads", layout=layout)["id"]
+    slot = uploading.admit_chunk(registry.ctx, actor, ModelName("team", "net"), upload, digest)
+    with registry.ctx.db.write() as tx:
+        garbage.end_all_uploads(tx)
+    collect(registry.ctx)
+    registry.publish(b"another's bytes", "/models/other/net", format="opaque")
+    with pytest.raises(NotFound, match="ended"):
+        uploading.put_chunk(registry.ctx, slot, [b"late"])
+    assert list(registry.read("/models/other/net/versions/1/layout")["chunks"].values()) == [15]

@@ -43,12 +43,22 @@ class WatchedProtocol(HttpToolsProtocol):
         if self._head_bytes > MAX_HEAD_BYTES:
             self.send_400_response(f"The URL and headers are over {MAX_HEAD_BYTES:,} bytes.")
 
+    def on_headers_complete(self) -> None:
+        if (
+            len(self.url) + sum(len(name) + len(value) for name, value in self.headers)
+            > MAX_HEAD_BYTES
+        ):
+            raise ValueError  # The parser makes this a 400.
+        super().on_headers_complete()
+
     def on_body(self, body: bytes) -> None:
         """uvicorn would copy each piece into its buffer, and out again."""
-        if self.cycle.body or self.cycle.response_complete or len(body) <= HIGH_WATER_LIMIT:
-            return super().on_body(body)
-        self.cycle.body = body  # type: ignore[assignment]
-        return super().on_body(b"")
+        cycle = self.cycle
+        if not (cycle.body or cycle.response_complete) and len(body) > HIGH_WATER_LIMIT:
+            cycle.body, body = body, b""  # type: ignore[assignment]
+        elif not isinstance(cycle.body, bytearray):  # More is added, so it must grow in place.
+            cycle.body = bytearray(cycle.body)
+        super().on_body(body)
 
     def resume_writing(self) -> None:
         self._drains += 1

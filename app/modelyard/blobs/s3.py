@@ -119,17 +119,15 @@ class S3Store:
         """Some clones refuse a CRC, and some ignore it."""
         key, right = temporary_key(), zlib.crc32(b"probe")
 
-        def accepts(crc: int) -> bool:
+        def refusal(crc: int) -> int | None:
             try:
                 self._put_with_crc(key, [b"probe"], crc)
-            except ClientError as error:
-                if _status(error) not in (400, 403, 501):  # A policy may demand signed bodies.
-                    raise
-                return False
-            return True
+            except ClientError as error:  # If it is an outage, the upload itself will say so.
+                return _status(error)
+            return None
 
         try:
-            return accepts(right) and not accepts(right ^ 1)
+            return refusal(right) is None and refusal(right ^ 1) == 400
         finally:
             self.delete(key)
 

@@ -7,7 +7,7 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from urllib.parse import quote
 
@@ -15,10 +15,11 @@ import urllib3
 
 from modelyard.client import credentials
 from modelyard.disk import write_privately
-from modelyard.errors import Unauthenticated
+from modelyard.errors import ModelyardError, Unauthenticated
 
 LOGIN_PATH = "/auth/oidc"
 RENEW_SECONDS = 1800
+_RETRY_SECONDS = 120
 
 _NAMESPACE = re.compile(r"/(?:models|namespaces)/([^/]+)")
 
@@ -57,8 +58,11 @@ class Logins:
             namespace = self._last = named[1] if named else self._last
             token, due = self._tokens.get(namespace, (None, 0))
             if namespace and time.time() >= due:
-                token = _log_in(self._url, namespace, partial(self._exchange, namespace))
-                self._tokens[namespace] = token, time.time() + RENEW_SECONDS
+                wait = _RETRY_SECONDS
+                with suppress(ModelyardError) if token else nullcontext():  # It may hold yet.
+                    token = _log_in(self._url, namespace, partial(self._exchange, namespace))
+                    wait = RENEW_SECONDS
+                self._tokens[namespace] = token, time.time() + wait
             return token
 
 

@@ -53,6 +53,12 @@ def _is_litter(name: str) -> bool:
     return any(fnmatch(name.lower(), pattern) for pattern in LITTER)
 
 
+def _is_in_plain_sight(path: Path, folders: set[Path]) -> bool:
+    """A model from elsewhere could name a secret as its data, or bring a link to one."""
+    inside = (path.relative_to(each).parts for each in folders.intersection(path.parents))
+    return any(not any(p.startswith(".") or _is_litter(p) for p in parts) for parts in inside)
+
+
 def completing(files: Files, attempt: Callable[[Files], T], notify: Callable[[str], object]) -> T:
     """Try the files; where a part of their model is missing, look for it beside them."""
     while True:
@@ -68,12 +74,12 @@ def completing(files: Files, attempt: Callable[[Files], T], notify: Callable[[st
 
 def _missing_part(files: Files, error: InvalidModel) -> Files:
     roots = {location.parents[name.count("/")]: None for name, location in files.items()}
+    # Where a link may lead: a Hugging Face cache keeps the files themselves in one other folder.
+    homes = {root.resolve() for root in roots} | {each.resolve().parent for each in files.values()}
     found = {}
     for wanted in map(parse_path, error.facts.get("missing_files", ())):
-        # A model from elsewhere could name a secret as its data.
-        private = any(part.startswith(".") or _is_litter(part) for part in wanted.split("/"))
         candidate = next((root / wanted for root in roots if (root / wanted).is_file()), None)
-        if candidate and not private and wanted not in files:
+        if candidate and wanted not in files and _is_in_plain_sight(candidate.resolve(), homes):
             found[wanted] = candidate
     if found:
         return found

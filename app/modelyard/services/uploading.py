@@ -109,8 +109,14 @@ def put_chunk(ctx: Context, slot: Slot, parts: list[bytes]) -> None:
         raise Conflict(f"the chunk was announced with {size:,} bytes; begin again", missing="chunk")
     ctx.store.put(chunk_key(namespace, chunk.name), parts)
     with ctx.db.write() as tx:
-        chunks.mark_stored(tx, [chunk], {chunk.digest: size})
+        # Without its lease the chunk's row may be gone, and its id another's.
         sessions.extend(tx, upload, now() + ctx.settings.upload_time)
+        if (
+            not (found := sessions.one_leased(tx, upload, chunk.digest))
+            or found[0].name != chunk.name
+        ):
+            raise NotFound("the upload ended while the chunk arrived", missing="upload")
+        chunks.mark_stored(tx, [chunk], {chunk.digest: size})
 
 
 def commit(ctx: Context, actor: Actor, model: ModelName, upload: str) -> Commit:
