@@ -9,10 +9,25 @@ from pathlib import Path
 
 from benchmarks import models
 from benchmarks.contenders import Modelyard, curl
-from benchmarks.timing import heading, median, ms, row
+from benchmarks.timing import heading, median, ms, row, seconds
 from tests.support.programs import TOKEN
 
 SIZES = {"90 kB": (86, 3), "200 MB": (2040, 12)}
+OTHER_PAGES = (
+    *("/", "/usage", "/upload", "/namespaces", "/namespaces/seed", "/users", "/tokens"),
+    *("/trash", "/audit"),
+)
+OTHER_COMMANDS = (
+    *("ls", "ls MODEL", "show MODEL@1", "search --format onnx", "edit MODEL@1 --tag a=b", "events"),
+    *("promote MODEL@1 prod", "rollback MODEL prod", "history MODEL", "unalias MODEL prod"),
+    *("rm MODEL@1", "trash", "restore MODEL@1", "rm MODEL@2", "purge MODEL@2", "users ls"),
+    *("tokens ls", "namespaces ls", "members ls seed", "issuers ls", "trust ls seed"),
+    *("gates ls seed", "retention ls seed", "webhooks ls seed"),
+)
+
+
+def fetch_from(server, path):
+    server.http.get(server.url + path).raise_for_status()
 
 
 def command(server, *arguments):
@@ -31,7 +46,7 @@ def operations(server, name, paths):
         return partial(curl, "--oauth2-bearer", TOKEN, server.url + path, expect=1)
 
     def fetch(path):
-        return lambda: server.http.get(server.url + path).raise_for_status()
+        return partial(fetch_from, server, path)
 
     def pull():
         with tempfile.TemporaryDirectory() as folder:
@@ -54,11 +69,15 @@ def operations(server, name, paths):
         "All as safetensors": get(f"/api/v1{version}/tensors.safetensors"),
         "Page: model": fetch(model),
         "Page: version": fetch(version),
+        "Page: layers": fetch(f"{version}/layers"),
+        "Page: tensors": fetch(f"{version}/tensors"),
         "Page: graph": fetch(f"{version}/graph"),
         "Page: compare": fetch(f"{model}/compare?from=1&to=2"),
+        "Page: promote": fetch(f"{model}/promote?alias=prod&version=1"),
         "Command: push": lambda: command(server, "push", server.fresh_name(), *paths),
         "Command: pull": pull,
         "Command: inspect, local": partial(command, server, "inspect", *paths),
+        "Command: inspect, stored": partial(command, server, "inspect", f"{name}@1"),
         "Command: diff": partial(command, server, "diff", f"{name}@1", "2"),
     }
     if paths[0].suffix == ".bigdl":
@@ -84,8 +103,13 @@ def main():
             cells = [f"{each[title] * 1000:,.0f}" if title in each else "–" for each in columns]
             row(title, *map(" / ".join, zip(cells[::2], cells[1::2], strict=True)))
         heading("On the registry that these leave", "Time")
-        for line in ("--help", "ls", "admin gc", "admin check", "admin check --deep"):
-            row(f"`{line}`", ms(median(partial(command, server, *line.split()), 1)))
+        pages = [median(partial(fetch_from, server, path), 3) for path in OTHER_PAGES]
+        row(f"Each of {len(pages)} other pages", f"{ms(min(pages))} to {ms(max(pages))}")
+        lines = [line.replace("MODEL", name).split() for line in OTHER_COMMANDS]
+        commands = [seconds(partial(command, server, *line)) for line in lines]
+        row(f"Each of {len(lines)} other commands", f"{ms(min(commands))} to {ms(max(commands))}")
+        for line in ("--help", "admin gc", "admin check", "admin check --deep"):
+            row(f"`{line}`", ms(seconds(partial(command, server, *line.split()))))
 
 
 if __name__ == "__main__":
