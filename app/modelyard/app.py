@@ -62,6 +62,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         app.state.waiting = CapacityLimiter(chosen.max_uploads)
         upkeep = operations.start_upkeep(ctx)
         gc.freeze()  # What is loaded by now stays; collections need not walk it.
+        gc.set_threshold(20_000)  # At the usual 700, they take 40% of inspecting many layers.
         sys.setswitchinterval(0.0005)  # A read waits this long each time an inspection has the GIL.
         yield {"client_timeout": chosen.client_timeout}
         ctx.stopping.set()

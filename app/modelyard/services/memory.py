@@ -1,6 +1,7 @@
 """Returns to the system what transfers have freed. glibc would keep it, for each thread."""
 
 import ctypes
+import gc
 
 from modelyard.domain.chunks import CHUNK_SIZE
 
@@ -19,5 +20,6 @@ def share_heap() -> None:
 
 
 def trim() -> None:
+    gc.collect(1)  # A quiet server would not get round to it, and a cycle can hold a chunk.
     if _trim:
         _trim(0)
