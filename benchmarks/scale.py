@@ -94,6 +94,9 @@ def versions(server, folder, times):
         "search, 100 match": fetch(server, "/api/v1/versions?tag=batch=b7"),
         "search, all match": fetch(server, "/api/v1/versions?tag=stage=trained"),
         "search, a last page": fetch(server, f"/api/v1/versions?tag=stage=trained&cursor={deep}"),
+        "search, two halves with none in common": fetch(
+            server, "/api/v1/versions?layer_type=kind0&layer_type=kind1"
+        ),
         "all by size": fetch(server, "/api/v1/versions?sort=-size"),
         "versions, a last page": fetch(
             server, f"/api/v1/models/seed/m000003/versions?cursor={oldest}"

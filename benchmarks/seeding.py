@@ -57,7 +57,9 @@ def modelyard(url, models, versions):
         add("terms", (
             {"version_id": base + i, "moment": i, "hash": search.term_hash(term)}
             for i, _, _, tags in _each(models, versions)
-            for term in ("namespace:seed", *(f"tag:{k}={v}" for k, v in tags.items()))
+            for term in (
+                "namespace:seed", f"layer:kind{i % 2}", *(f"tag:{k}={v}" for k, v in tags.items())
+            )
         ))  # fmt: skip
         add("aliases", (
             {"model_id": base + m, "version_id": base + m * versions + 1} for m in range(models)

@@ -54,6 +54,21 @@ def test_filters(registry, found):
         assert found(**query) == expected, query
 
 
+def test_several_terms_agree_in_any_order(registry, found):
+    for n in range(1, 13):
+        tags = [f"half={n % 2}", f"third={n % 3}", f"early={n < 7}"]
+        registry.publish(distinct_model(n), tag=tags, metric=f"n={n}")
+    for tags, passing in [
+        (["half=0", "third=0"], [6, 12]),
+        (["early=True", "half=1"], [1, 3, 5]),
+        (["early=False", "third", "half=1", "half=1"], [7, 9, 11]),
+        (["half=0", "half=1"], []),
+    ]:
+        expected = [f"team/net@{n}" for n in passing]
+        assert found(tag=tags, sort="time") == found(tag=tags, sort="metric:n") == expected
+        assert found(tag=tags[::-1]) == expected[::-1]
+
+
 def test_paging_is_exact_with_ties_and_long_floats(registry, found):
     values = [0.1 + 0.2, 0.3, 0.3, 0.3, 5e-324, -0.0, 0.0, 1.7976931348623157e308, 0.1 + 0.2]
     for seed, value in enumerate(values):

@@ -1,7 +1,7 @@
 """The search index, and queries over it whose cost follows the page, not the catalog.
 
 A filter that few versions pass is looked up first, and only those versions are sorted. If all
-filters are broad, an index is walked in the order asked for, and stops when the page is full.
+filters are broad, the sparsest index is walked in the order asked for, until the page is full.
 """
 
 import hashlib
@@ -73,24 +73,31 @@ def _add(tx: Connection, version_id: int, version: Version, added: Collection[st
 class _Filter(NamedTuple):
     ids: sa.Select[Any]
     """The versions that pass, straight from an index."""
-    test: _Condition
-    """The same as a test of one version."""
     hash: int | None = None
     """Set for a single term, whose index is in the order of time."""
+    row_test: _Condition | None = None
+    """Set if the version's own row tells."""
+
+    def passes(self, version_id: sa.ColumnElement[int]) -> _Condition:
+        if self.row_test is not None:
+            return self.row_test
+        # A scalar subquery, unlike EXISTS, is never turned into a join that reads all matches.
+        own = self.ids.selected_columns[0]
+        probe = self.ids.where(own == version_id).limit(1).correlate_except(own.table)
+        return probe.scalar_subquery().is_not(None)
 
 
 def find(db: Connection, wanted: Search, allowed: Scope, window: Window) -> Page[Version]:
     filters = list(_filters(wanted, allowed))
     order = wanted.order
-    # One term's index is in the order of time, however many versions have it.
-    walkable = order.key == "time" and len(filters) == 1 and filters[0].hash is not None
-    few = None if walkable else _fewest(db, filters)
+    walkable = [each.hash for each in filters if each.hash is not None and order.key == "time"]
+    few = None if walkable and len(filters) == 1 else _fewest(db, filters)
     key: list[sa.ColumnElement[Any]] = [
         versions.c["moment" if order.key == "time" else "size"],
         versions.c.id,
     ]
     tables: sa.FromClause = versions
-    conditions = [versions.c.state == LIVE, *(each.test for each in filters)]
+    conditions = [versions.c.state == LIVE]
     conditions += [versions.c.search_text.contains(word, autoescape=True) for word in wanted.words]
     if order.metric:
         walked = metrics.alias()
@@ -99,14 +106,16 @@ def find(db: Connection, wanted: Search, allowed: Scope, window: Window) -> Page
         conditions.append(walked.c.name == order.metric)
         own = (bound for bound in wanted.bounds if bound.metric == order.metric)
         conditions += [_OPERATORS[bound.operator](key[0], bound.value) for bound in own]
-    elif order.key == "time":
-        leader = next((each.hash for each in filters if each.hash is not None), None)
-        if few is None and leader is not None:
-            walked = terms.alias()
-            key = [walked.c.moment, walked.c.version_id]
-            tables = walked.join(versions, versions.c.id == walked.c.version_id)
-            conditions.append(walked.c.hash == leader)
+    elif walkable and few is None:
+        leader, walked = _sparsest(db, walkable, order.descending), terms.alias()
+        key = [walked.c.moment, walked.c.version_id]
+        tables = walked.join(versions, versions.c.id == walked.c.version_id)
+        conditions.append(walked.c.hash == leader)
+        filters = [each for each in filters if each.hash != leader or each.row_test is not None]
+    if order.key == "time":
         conditions += _between(key[0], *_moments(wanted))
+    # Asked of the index that is walked, so that the row of a version that fails is not read.
+    conditions += [each.passes(key[1]) for each in filters]
     if few is not None:
         conditions.append(among(versions.c.id, few))
         key[0] += 0  # Keeps the planner off the index of the order.
@@ -131,6 +140,16 @@ def _fewest(db: Connection, filters: list[_Filter]) -> list[int] | None:
     return None
 
 
+def _sparsest(db: Connection, hashes: list[int], descending: bool) -> int:
+    """The term whose index gets furthest in time with its first entries."""
+    if not hashes[1:]:
+        return hashes[0]
+    onward = -terms.c.moment if descending else terms.c.moment
+    reach = sa.select(onward).where(terms.c.hash == sa.bindparam("term")).offset(FEW).limit(1)
+    reach = reach.order_by(terms.c.moment.desc() if descending else terms.c.moment)
+    return max(hashes, key=lambda each: db.scalar(reach, {"term": each}) or 0)
+
+
 def _filters(wanted: Search, allowed: Scope) -> Iterator[_Filter]:
     groups = wanted.terms + [[term] for word in wanted.words for term in search.word_terms(word)]
     for group in groups:
@@ -138,31 +157,23 @@ def _filters(wanted: Search, allowed: Scope) -> Iterator[_Filter]:
     for name in dict.fromkeys(bound.metric for bound in wanted.bounds):
         own = [bound for bound in wanted.bounds if bound.metric == name]
         tests = [_OPERATORS[bound.operator](metrics.c.value, bound.value) for bound in own]
-        ids = sa.select(metrics.c.version_id).where(metrics.c.name == name, *tests)
-        yield _Filter(ids, _passes(ids, metrics))
+        yield _Filter(sa.select(metrics.c.version_id).where(metrics.c.name == name, *tests))
     most = None if wanted.max_parameters is None else wanted.max_parameters + 1
     ranges = {"parameter_count": [wanted.min_parameters, most], "moment": _moments(wanted)}
     for name, ends in ranges.items():
         column = versions.c[name]
         if tests := _between(column, *ends):
-            yield _Filter(
-                sa.select(versions.c.id).where(*tests), sa.and_(*_between(column + 0, *ends))
-            )
+            ids = sa.select(versions.c.id).where(*tests)
+            yield _Filter(ids, row_test=sa.and_(*_between(column + 0, *ends)))
     if allowed is not None:
         own_namespaces = _having([f"namespace:{name}" for name in allowed.values()])
-        yield own_namespaces._replace(test=within(versions.c.namespace_id + 0, allowed))
+        yield own_namespaces._replace(row_test=within(versions.c.namespace_id + 0, allowed))
 
 
 def _having(group: list[str]) -> _Filter:
     hashes = list(map(term_hash, group))
     ids = sa.select(terms.c.version_id).where(terms.c.hash.in_(hashes))
-    return _Filter(ids, _passes(ids, terms), hashes[0] if len(hashes) == 1 else None)
-
-
-def _passes(ids: sa.Select[Any], table: sa.Table) -> _Condition:
-    # A scalar subquery, unlike EXISTS, is never turned into a join that reads all matches.
-    probe = ids.where(table.c.version_id == versions.c.id).limit(1).correlate(versions)
-    return probe.scalar_subquery().is_not(None)
+    return _Filter(ids, hashes[0] if len(hashes) == 1 else None)
 
 
 def _moments(wanted: Search) -> list[int | None]:
