@@ -89,6 +89,23 @@ def test_from_sign_in_to_rollback(page, tmp_path, prefix):
         assert page.url == f"{url}/sign-in?next=%2Fmodels%2Fteam%2Fnet"
 
 
+def test_a_dropped_folder_is_uploaded_whole(page, local, tmp_path):
+    # A browser lists a folder 100 entries at a time.
+    files = {"net.bigdl": model_bytes("mlp")} | {f"notes/猫 {n}.txt": b"x" for n in range(150)}
+    folder = write(tmp_path / "in", files | {".git/config": b"x"})
+    sign_in(page, f"{local.url}/upload")
+    drag = {"items": [], "files": [str(folder)], "dragOperationsMask": 1}
+    devtools, box = page.context.new_cdp_session(page), page.locator(".drop").bounding_box()
+    for kind in ("dragEnter", "dragOver", "drop"):
+        where = {"x": box["x"] + 5, "y": box["y"] + 5}
+        devtools.send("Input.dispatchDragEvent", {"type": kind, "data": drag, **where})
+    expect(page.locator("#chosen")).to_contain_text("(skipped: .git)")
+    page.get_by_label("Model", exact=True).fill("team/net")
+    page.get_by_role("button", name="Upload").click()
+    expect(page.locator("output")).to_contain_text("team/net@1 is valid")
+    assert {each["path"] for each in local.read(f"{M}/versions/1")["files"]} == set(files)
+
+
 def test_a_broken_upload_shows_its_cause(page, local, tmp_path):
     sign_in(page, local.url)
     expect(upload(page, local.url, write(tmp_path / "in", broken("empty")))).to_contain_text(
