@@ -18,6 +18,7 @@ from modelyard.catalog.tables import (
     version_chunks,
     versions,
 )
+from modelyard.domain.chunks import ChunkName
 
 _UPLOAD: sa.BindParameter[str] = sa.bindparam("upload")
 _RELEASE = uploads.delete().where(uploads.c.id == _UPLOAD)
@@ -36,8 +37,7 @@ class Chunk(NamedTuple):
 
     @property
     def name(self) -> str:
-        """A chunk that is collected and written again gets a new generation, so a new name."""
-        return f"{self.digest}.{self.generation}"
+        return str(ChunkName(self.digest, self.generation))
 
 
 def begin_upload(tx: Connection, lifetime: timedelta) -> str:
@@ -84,7 +84,7 @@ def mark_stored(tx: Connection, written: Iterable[Chunk], sizes: Mapping[str, in
 
 
 def mark_damaged(tx: Connection, namespace: str, name: str) -> None:
-    digest, _, generation = name.partition(".")
+    digest, generation = ChunkName.parse(name)
     owner = sa.select(namespaces.c.id).where(namespaces.c.name == namespace).scalar_subquery()
     found = chunks.update().filter_by(namespace_id=owner, digest=digest, generation=generation)
     tx.execute(found.values(stored=False))
@@ -97,7 +97,7 @@ def link(tx: Connection, version_id: int, used: Iterable[Chunk]) -> None:
 
 def adopt(tx: Connection, namespace_id: int, name: str, size: int) -> Chunk:
     """The row for a chunk that a manifest names. Its generation is the row's, if there is one."""
-    digest, _, generation = name.partition(".")
+    digest, generation = ChunkName.parse(name)
     row = {"namespace_id": namespace_id, "digest": digest, "generation": generation}
     tx.execute(upsert(tx, chunks).on_conflict_do_nothing(), row | {"size": size, "stored": True})
     found = sa.select(*chunks.c[Chunk._fields]).filter_by(namespace_id=namespace_id, digest=digest)
@@ -111,4 +111,4 @@ def of_version(db: Connection, version_id: int, digest: str | None = None) -> di
     if digest:
         owner = sa.select(versions.c.namespace_id).filter_by(id=version_id).scalar_subquery()
         query = query.where(chunks.c.namespace_id == owner, chunks.c.digest == digest)
-    return {f"{row.digest}.{row.generation}": row.size for row in db.execute(query)}
+    return {str(ChunkName(row.digest, row.generation)): row.size for row in db.execute(query)}

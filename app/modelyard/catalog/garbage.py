@@ -17,6 +17,7 @@ from modelyard.catalog.tables import (
     version_chunks,
     versions,
 )
+from modelyard.domain.chunks import ChunkName
 
 BATCH = 500
 
@@ -69,7 +70,7 @@ def preview(db: Connection, cutoff: datetime) -> tuple[int, int, int]:
 
 
 def known(db: Connection, namespace: str, names: Collection[str]) -> set[str]:
-    digests = [name.partition(".")[0] for name in names]
+    digests = [ChunkName.parse(name).digest for name in names]
     query = _SELECT.where(namespaces.c.name == namespace, chunks.c.digest.in_(digests))
     return {row[2] for row in db.execute(query)}
 

@@ -1,9 +1,9 @@
-"""Where files are cut into chunks. The rule is not part of the stored format."""
+"""Chunks, and where files are cut into them. The rule is not part of the stored format."""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 CHUNK_SIZE = 8 << 20
 MIN_OWN_CHUNK = 64 << 10
@@ -26,6 +26,20 @@ class Extent(NamedTuple):
     chunk: str
     offset: int
     length: int
+
+
+class ChunkName(NamedTuple):
+    """A chunk that is collected and written again gets a new generation, so a new name."""
+
+    digest: str
+    generation: str
+
+    @classmethod
+    def parse(cls, name: str) -> Self:
+        return cls(*name.partition(".")[::2])
+
+    def __str__(self) -> str:
+        return f"{self.digest}.{self.generation}"
 
 
 @dataclass(frozen=True, slots=True)

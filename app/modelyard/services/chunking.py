@@ -12,7 +12,7 @@ from blake3 import blake3
 from modelyard.catalog import chunks as chunk_rows
 from modelyard.catalog.chunks import Chunk
 from modelyard.disk import disk_errors
-from modelyard.domain.chunks import Extent
+from modelyard.domain.chunks import ChunkName, Extent
 from modelyard.domain.transfers import Layout
 from modelyard.errors import DamagedData, ModelyardError
 from modelyard.formats import values
@@ -57,7 +57,7 @@ def write(ctx: Context, namespace: str, leased: Sequence[Chunk], plan: Plan) -> 
 
 
 def is_intact(name: str, data: bytes | None) -> bool:
-    return data is not None and blake3(data).hexdigest() == name.partition(".")[0]
+    return data is not None and blake3(data).hexdigest() == ChunkName.parse(name).digest
 
 
 def fetch(ctx: Context, namespace: str, name: str) -> bytes:

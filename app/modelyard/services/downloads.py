@@ -9,7 +9,7 @@ from modelyard.catalog import chunks, contents
 from modelyard.catalog.contents import StoredFile
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor
-from modelyard.domain.chunks import Extent
+from modelyard.domain.chunks import ChunkName, Extent
 from modelyard.domain.description import OPAQUE
 from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.paths import parse_path
@@ -88,7 +88,7 @@ def layout(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Layout:
     with ctx.db.read() as db:
         version = browsing.locate(db, actor, name, ref)
         sizes, found = chunks.of_version(db, version.id), contents.all_files(db, version.id)
-    digests = {each: each.partition(".")[0] for each in sizes}
+    digests = {each: ChunkName.parse(each).digest for each in sizes}
     files = {info.path: [e._replace(chunk=digests[e.chunk]) for e in runs] for info, runs in found}
     return Layout({digests[each]: size for each, size in sizes.items()}, files)
 
