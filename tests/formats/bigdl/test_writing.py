@@ -207,6 +207,11 @@ def test_a_strided_view_is_followed_through_tables():
     assert [bool(layer.kept_dense) for layer in bigdl.quantize(root)] == [True, False]
 
 
-def test_keras_layers_of_bigdl_0_5_are_not_quantized():
-    with pytest.raises(Unsupported, match="part of another layer"):
-        bigdl.quantize(bigdl.load(case("keras_mlp", "0.5.0").model))
+def test_no_keras_wrapper_of_bigdl_0_5_shares_the_name_of_an_int8_layer():
+    """That release would put the wrapper's weight into the layer, and fail."""
+    root = bigdl.load(case("keras_mlp", "0.5.0").model)
+    before = bigdl.tensors(root)
+    assert [layer.kept_dense for layer in bigdl.quantize(root)] == [None, None]
+    int8 = {each.name for each in root.walk() if each.type == "quantized.Linear"}
+    assert int8.isdisjoint(each.name for each in root.walk() if each.type.startswith("keras."))
+    assert before.keys() <= bigdl.tensors(root).keys()

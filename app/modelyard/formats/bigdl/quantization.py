@@ -61,8 +61,12 @@ def quantize(root: Module) -> list[QuantizedLayer]:
             f"no layer can be quantized: {reasons or 'no float Linear or convolution'}"
         )
 
+    names = {module.name for module in converted}
     for module, place in outline.first.items():
         if module not in converted and not converted.isdisjoint(module.walk()):
+            if place.internal and module.weight and module.name in names:
+                # BigDL 0.5 names a Keras wrapper after its layer, and loads weights by name.
+                module.given_name = ""
             # Its list of descendants' tensors is out of date, and BigDL can do without one.
             listed = [*(module.parameters or ()), module.weight, module.bias]
             own = [view if view and view.key in place.tensor_names else None for view in listed]
@@ -114,8 +118,6 @@ def _pass_strided(module: Module, given: bool, fed: set[Module]) -> bool:
 def _reachable(module: Module) -> Iterator[Module]:
     """BigDL runs int8 layers in containers, graphs and cells, but not inside other layers."""
     yield module
-    if module.type.startswith("keras.") and module.release.startswith("0.5."):
-        return  # That release cannot load an int8 layer inside a Keras one.
     held = (module.value(name) for name in ("topology", "cell"))
     for part in (*module.children, *(each for each in held if isinstance(each, Module))):
         yield from _reachable(part)
