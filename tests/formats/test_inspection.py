@@ -121,3 +121,9 @@ def test_weights_that_many_models_share_are_read_once(monkeypatch):
     monkeypatch.setattr(values, "block", lambda *args: blocks.append(1) or block(*args))
     formats.inspect([formats.File(path, memoryview(data)) for path, data in contents.items()])
     assert len(blocks) == len(exports.tensors())
+
+
+@pytest.mark.parametrize("name", ["m.bigdl", "m.onnx", "m.safetensors"])
+def test_a_zeroed_start_is_named(name):
+    with pytest.raises(InvalidModel, match=f"{name}: it has zeros in place of a header"):
+        describe({name: bytes(512) + MLP[512:]})

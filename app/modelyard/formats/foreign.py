@@ -96,8 +96,10 @@ def reading(file: File) -> Iterator[None]:
 
 
 def transfer_damage(file: File) -> str | None:
-    """What happened to a binary file that was handled as text, if that shows."""
+    """What happened to a file on its way, if that shows."""
     head = file.head(1 << 20)
+    if head.startswith(bytes(64)):
+        return "it has zeros in place of a header, as a download or copy that broke off may leave"
     if not _BINARY.search(head):
         return None
     if head.count(b"\n") == head.count(b"\r\n") > 2:
