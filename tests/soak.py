@@ -155,7 +155,8 @@ def soak(setup, faults, seed):
             future.result()
         print(dict(sum((client.counts for client in clients), Counter())))
         assert all(client.numbers for client in clients)
-        print(sum(client.verify() for client in clients), "versions are whole")
+        whole = sum(client.verify() for client in clients)
+        print(whole, "versions are whole")
         assert admin(environment, "check", "--deep")["problems"] == []
 
         store = open_store(environment.get("MODELYARD_STORAGE_URL") or str(data_dir / "store"))
@@ -167,7 +168,7 @@ def soak(setup, faults, seed):
             time.sleep(0.3)
             return not any(store.list("chunks/")) and not any(store.list("tmp/"))
 
-        wait_until(emptied)
+        wait_until(emptied, 60 + whole / 10)  # Each gets a mark and a tombstone in the store.
         assert not any('"exception"' in replica.log() for replica in replicas), replicas[0].log()
         print("after the purge, no chunk is left")
 
