@@ -16,7 +16,8 @@ FIXED_BATCH = "fixed_batch"
 Dimension = int | str | None
 """A size, a symbol that stands for one, or unknown."""
 
-TensorRole = Literal["parameter", "buffer", "constant"]
+TensorRole = Literal["parameter", "buffer", "constant", "optimizer"]
+"""Only parameters are counted. `optimizer` is the state that a checkpoint keeps for training."""
 
 ROW_MAXIMA, ROW_MINIMA, ROW_SUMS = ":max", ":min", ":sum"
 """End the names of the tensors that hold an int8 weight's statistics of its original rows."""
@@ -95,6 +96,24 @@ class Tensor:
         self.key = self.key or self.name
 
 
+@dataclass(frozen=True, slots=True)
+class Card:
+    """What a folder says of its model, in its README's front matter and its configuration."""
+
+    license: str | None = None
+    """In lower case, such as `apache-2.0`."""
+    task: str | None = None
+    tags: list[str] = field(default_factory=list)
+    base_models: list[str] = field(default_factory=list)
+    """As the folder names them. An adapter's own base is the first."""
+    path: str | None = None
+    """The card's file, if there is one."""
+    base_revision: str | None = None
+    """The revision of its base that an adapter pins."""
+    adapter: bool = False
+    """Whether the version cannot be loaded without its base."""
+
+
 @dataclass(slots=True)
 class Description:
     format: str
@@ -113,6 +132,12 @@ class Description:
     """Whether the file itself names its inputs and outputs, and says which sizes are free."""
     ordered: bool = True
     """Whether the order of the layers is part of the model, or edges say all."""
+    code: list[str] = field(default_factory=list)
+    """What loading would import or run, beyond the allow-list. A reader gives names such as
+    `os.system`; an inspection covers all files, and puts the file's path in front of each."""
+    card: Card | None = None
+    text: str = ""
+    """The start of the card's prose, for search."""
 
 
 def show_shape(shape: Sequence[Dimension]) -> str:

@@ -8,12 +8,13 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import Any, ClassVar, NamedTuple, Protocol, Self
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
 from modelyard.domain.derivation import QuantizedLayer
 from modelyard.domain.description import Description
+from modelyard.domain.extensions import EXTENSIONS
 from modelyard.errors import InvalidModel
 
 MAX_STRUCTURE_BYTES = 64 << 20  # All of a model file that is not tensor values.
@@ -59,7 +60,7 @@ class File:
     """Whether the checksums inside it are checked elsewhere."""
 
     @classmethod
-    def open(cls, location: str | os.PathLike[str], path: str | None = None) -> Self:
+    def open(cls, location: str | os.PathLike[str], path: str | None = None) -> "File":
         """Map a file into memory, which reads only the pages that are touched."""
         with Path(location).open("rb") as stream:
             empty = os.fstat(stream.fileno()).st_size == 0
@@ -85,11 +86,12 @@ class Found(NamedTuple):
 class Format(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
-    extensions: ClassVar[tuple[str, ...]]
-    """A file named so must be valid. The first is for files that arrive without a name."""
-
     has_graph: ClassVar[bool] = True
     """Whether its files say how the layers are connected."""
+
+    @property
+    def extensions(self) -> tuple[str, ...]:
+        return EXTENSIONS[self.name]
 
     @abstractmethod
     def recognises(self, file: File) -> bool:

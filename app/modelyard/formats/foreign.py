@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from modelyard.domain.paths import FOREIGN_WEIGHTS
+from modelyard.domain.extensions import names_weights
 from modelyard.errors import InvalidModel
 from modelyard.formats.base import File, blaming
 
@@ -79,8 +79,12 @@ def identify(file: File) -> Kind | None:
 
 def holds_weights(file: File) -> bool:
     kind = identify(file)
-    named = file.extension in FOREIGN_WEIGHTS or ".data-0" in file.path  # TensorFlow's shards.
-    return kind.weights or (named and kind != APPLE_DOUBLE) if kind else named
+    named = names_weights(file.path) or ".data-0" in file.path  # TensorFlow's shards.
+    return (
+        kind.weights or (named and kind not in (APPLE_DOUBLE, SENTENCEPIECE, TIKTOKEN))
+        if kind
+        else named
+    )
 
 
 @contextmanager

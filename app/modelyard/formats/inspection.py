@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from modelyard.domain.chunks import Span
-from modelyard.domain.description import OPAQUE, Description
+from modelyard.domain.description import OPAQUE, Card, Description
+from modelyard.domain.extensions import promised_format
 from modelyard.domain.paths import fold_path
 from modelyard.domain.versions import FileRole
 from modelyard.errors import InvalidModel, InvalidRequest, sample
@@ -30,6 +31,16 @@ class Inspection:
     tensor_spans: list[Span]
     hashed: dict[Span, str]
     """BLAKE3 digests that were taken along the way."""
+    primary: str | None = None
+    """The main file of the model that was chosen. Null for opaque files."""
+
+    @property
+    def code(self) -> list[str]:
+        return self.description.code
+
+    @property
+    def card(self) -> Card | None:
+        return self.description.card
 
 
 def inspect(
@@ -67,7 +78,9 @@ def inspect(
     model.warnings = warnings
     non_finite = sum(tensor.non_finite_count for each in models for tensor in each.tensors)
     spans = [Span(*at[:3]) for each in models for at in each.placements.values()]
-    return Inspection(model, digests.fingerprint(model), roles, non_finite, spans, meter.hashed)
+    model.code = [f"{each.files[0]}: {name}" for each in models for name in each.code]
+    fingerprint = digests.fingerprint(model)
+    return Inspection(model, fingerprint, roles, non_finite, spans, meter.hashed, chosen.files[0])
 
 
 def check_choice(format: str | None, primary: str | None, input_shapes: InputShapes) -> None:
@@ -142,7 +155,7 @@ def _warnings(
 
 
 def _named_as_model(file: File) -> bool:
-    return any(file.path.lower().endswith(each.extensions) for each in FORMATS.values())
+    return promised_format(file.path) in FORMATS or file.extension in (".model", ".weights")
 
 
 def _explain(file: File) -> str:

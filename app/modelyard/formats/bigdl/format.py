@@ -11,7 +11,6 @@ from modelyard.formats.values import Array
 class BigDL(WritableFormat):
     name = "bigdl"
     title = "BigDL"
-    extensions = (".bigdl", ".model", ".weights")
     forms = ("single.bigdl", "definition.bigdl", "weights.bin")
 
     def recognises(self, file: File) -> bool:

@@ -15,7 +15,6 @@ _MESSAGES_AND_TEXTS = (2, 3, 4, 6, _GRAPH, 8, 14, 20, 25, 26)
 class Onnx(Format):
     name = "onnx"
     title = "ONNX"
-    extensions = (".onnx",)
 
     def recognises(self, file: File) -> bool:
         """The fields of a ModelProto, with a version and then a graph."""

@@ -22,7 +22,6 @@ _SHARD = re.compile(r"(.*-)([0-9]{1,6})(-of-([0-9]{1,6})\b.*)")
 class Safetensors(Format):
     name = "safetensors"
     title = "safetensors"
-    extensions = (".safetensors", ".safetensors.index.json")
     has_graph = False
 
     def recognises(self, file: File) -> bool:
