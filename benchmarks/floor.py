@@ -17,18 +17,18 @@ from blake3 import blake3
 
 from benchmarks.contenders import curl
 from modelyard import formats
-from modelyard.blobs import open_store
 from modelyard.catalog.database import Database
 from modelyard.domain.chunks import CHUNK_SIZE
 from modelyard.formats import cutting
-from modelyard.services import memory
-from modelyard.services.pools import Pool
+from modelyard.runtime import tuning
+from modelyard.runtime.pools import Pool
+from modelyard.store.blobs import open_store
 
 
 class Floor:
     def __init__(self, folder, database=None, store=None, s3=()):
         os.environ.update(s3)
-        memory.share_heap()
+        tuning.share_heap()
         self.store = open_store(store or str(folder / "floor"))
         self.db = Database(database or f"sqlite:///{folder}/floor.db")
         with self.db.read() as db:

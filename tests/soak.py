@@ -21,7 +21,7 @@ from contextlib import ExitStack
 import httpx
 import safetensors.numpy
 
-from modelyard.blobs import open_store
+from modelyard.store.blobs import open_store
 from tests.support.messages import matrices
 from tests.support.programs import Minio, Postgres, Server, wait_until
 from tests.support.registry import Api

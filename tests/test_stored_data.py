@@ -7,8 +7,8 @@ from contextlib import closing
 
 import pytest
 
-from modelyard.services import checking, operations, rebuilding
-from modelyard.services.context import Context
+from modelyard.runtime.context import Context
+from modelyard.services.upkeep import check, rebuild, startup
 from tests.support.corpus import FIXTURES, model_bytes
 from tests.support.registry import M, problem, running
 
@@ -39,7 +39,7 @@ def check_versions(registry, pushed):
     (first,) = registry.items("/versions", tag="data=v1", layer_type="Linear")
     assert (first["label"], first["parameter_count"]) == ("1.0", 131 * 130 + 131 * 2)
     assert registry.items(f"{M}/versions/2/parents") == [{"model": "team/net", "number": 1}]
-    assert checking.check(registry.ctx, deep=True, repair=False).problems == []
+    assert check.check(registry.ctx, deep=True, repair=False).problems == []
     assert registry.publish(model_bytes("mlp"))["number"] == 5
 
 
@@ -56,7 +56,7 @@ def test_the_folder_opens_whole(pushed, settings):
 def test_its_store_alone_is_enough(pushed, settings):
     (settings.data_dir / "catalog.db").unlink()
     with closing(Context(settings)) as ctx:
-        operations.prepare(ctx)
-        assert rebuilding.rebuild(ctx).problems == []
+        startup.prepare(ctx)
+        assert rebuild.rebuild(ctx).problems == []
     with running(settings) as registry:
         check_versions(registry, pushed)

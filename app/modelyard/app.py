@@ -28,8 +28,8 @@ from modelyard.api.routes import (
     trash,
     trust,
 )
-from modelyard.services import operations
-from modelyard.services.context import Context
+from modelyard.runtime.context import Context
+from modelyard.services.upkeep import schedule
 from modelyard.settings import Settings
 
 API_PREFIX = "/api/v1"
@@ -60,7 +60,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         ctx = app.state.context = Context(chosen)
         app.state.heavy = CapacityLimiter(HEAVY_THREADS)
         app.state.waiting = CapacityLimiter(chosen.max_uploads)
-        upkeep = operations.start_upkeep(ctx)
+        upkeep = schedule.start_upkeep(ctx)
         gc.freeze()  # What is loaded by now stays; collections need not walk it.
         gc.set_threshold(20_000)  # At the usual 700, they take 40% of inspecting many layers.
         sys.setswitchinterval(0.0005)  # A read waits this long each time an inspection has the GIL.

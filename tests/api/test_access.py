@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from modelyard.app import create_app
 from modelyard.catalog import tables
+from modelyard.domain import clock
 from tests.support.corpus import model_bytes
 from tests.support.programs import Server, wait_until
 from tests.support.registry import Api, M, problem, running
@@ -123,7 +124,7 @@ def test_tokens_are_narrowed_expire_and_show_their_use(registry):
     wait_until(lambda: person.items("/tokens")[0]["last_used_at"])
 
     with registry.ctx.db.write() as tx:
-        tx.execute(tables.tokens.update().filter_by(id=made["id"]).values(expires_at=tables.now()))
+        tx.execute(tables.tokens.update().filter_by(id=made["id"]).values(expires_at=clock.now()))
     assert "expired" in problem(narrowed.get(M), 401)
     registry.call("DELETE", "/users/person")
     problem(person.get(M), 401)

@@ -3,7 +3,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from modelyard.services import settling
+from modelyard.services.push import reservations
 from tests.support.corpus import model_bytes
 from tests.support.messages import distinct_model
 from tests.support.programs import Server
@@ -125,13 +125,13 @@ def test_gates_hold_on_every_path(registry):
 
 
 def test_a_gate_that_is_set_during_a_push_still_holds(local, monkeypatch):
-    complete = settling.complete
+    complete = reservations.complete
 
     def late(*arguments):
         local.call("PUT", f"{M}/gates/prod", approvals=1)
         complete(*arguments)
 
-    monkeypatch.setattr(settling, "complete", late)
+    monkeypatch.setattr(reservations, "complete", late)
     assert "team/net@1 was stored, but" in problem(
         local.push(model_bytes("mlp"), alias="prod"), 409
     )

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from modelyard.errors import InvalidRequest
-from modelyard.services import outbound
+from modelyard.services.events import outbound
 from tests.support.corpus import model_bytes
 from tests.support.programs import TOKEN
 

@@ -4,7 +4,7 @@ from datetime import datetime
 import jwt
 import pytest
 
-from modelyard.services import oidc
+from modelyard.services.access import oidc
 from tests.support.corpus import model_bytes
 from tests.support.peers import Issuer
 from tests.support.registry import problem

@@ -2,7 +2,7 @@ import socket
 
 import pytest
 
-from modelyard.services import deliveries, outbound
+from modelyard.services.events import deliveries, outbound
 from tests.support.corpus import model_bytes
 from tests.support.peers import Receiver
 from tests.support.programs import Server, wait_until

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from modelyard.blobs import open_store
+from modelyard.store.blobs import open_store
 
 
 @pytest.fixture(params=["folder", "minio", "seaweedfs"])

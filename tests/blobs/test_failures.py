@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from botocore.awsrequest import AWSResponse
 
-from modelyard.blobs import open_store
 from modelyard.errors import InvalidSetup, Unavailable
+from modelyard.store.blobs import open_store
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from modelyard.catalog import namespaces, tables
 from modelyard.catalog.database import Database
 from modelyard.catalog.migrate import migrate
 from modelyard.errors import InvalidSetup, Unavailable
-from modelyard.services.context import Context
+from modelyard.runtime.context import Context
 from tests.support.programs import Server, free_port
 
 

@@ -13,8 +13,10 @@ from modelyard.catalog import garbage
 from modelyard.client import Client, pulling, pushing
 from modelyard.domain.names import ModelName
 from modelyard.errors import InvalidModel, NotFound
-from modelyard.services import collecting, tokens, uploading
-from modelyard.services.collecting import collect
+from modelyard.services.access import tokens
+from modelyard.services.push import sessions
+from modelyard.services.upkeep import gc
+from modelyard.services.upkeep.gc import collect
 from tests.conftest import installed
 from tests.support import exports
 from tests.support.building import Builder, as_bytes
@@ -64,7 +66,7 @@ def test_transfers_that_were_cut_off_move_only_the_rest(
         client.push("team/net", folder)
     with running(settings) as replica, Client(replica.url, TOKEN) as other:
         assert replica.items("/versions") == []
-        collecting.collect(replica.ctx)
+        gc.collect(replica.ctx)
         assert 20 * MB < other.push("team/net", folder).sent < 30 * MB
 
     relay.reset(limit=35 * MB)
@@ -78,7 +80,7 @@ def test_transfers_that_were_cut_off_move_only_the_rest(
 
 
 def test_a_long_commit_is_polled(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(uploading, "POLL_SECONDS", 0.001)
+    monkeypatch.setattr(sessions, "POLL_SECONDS", 0.001)
     pushed = client.push("team/net", write(tmp_path / "in", large(20)), alias="prod")
     assert (pushed.created, pushed.version.aliases) == (True, ["prod"])
     again = client.push("team/net", tmp_path / "in", alias="prod")
@@ -124,7 +126,7 @@ def test_the_server_takes_no_clients_word(registry):
     problem(registry.user("colleague", "writer").post(f"{upload}/commit"), 404)
     problem(registry.post(f"{upload}/commit"), 422, "invalid_model")
     assert registry.items("/versions") == []
-    collecting.collect(registry.ctx)
+    gc.collect(registry.ctx)
     assert registry.keys("chunks/") == []
 
 
@@ -238,11 +240,11 @@ def test_a_chunk_that_outlasts_its_upload_touches_no_other(registry):
     digest, actor = blake3(b"late").hexdigest(), tokens.verify(registry.ctx, TOKEN, "").actor
     layout = {"chunks": {digest: 4}, "files": {"a": [[digest, 0, 4]]}}
     upload = registry.call("POST", f"{M}/uploads", layout=layout)["id"]
-    slot = uploading.admit_chunk(registry.ctx, actor, ModelName("team", "net"), upload, digest)
+    slot = sessions.admit_chunk(registry.ctx, actor, ModelName("team", "net"), upload, digest)
     with registry.ctx.db.write() as tx:
         garbage.end_all_uploads(tx)
     collect(registry.ctx)
     registry.publish(b"another's bytes", "/models/other/net", format="opaque")
     with pytest.raises(NotFound, match="ended"):
-        uploading.put_chunk(registry.ctx, slot, [b"late"])
+        sessions.put_chunk(registry.ctx, slot, [b"late"])
     assert list(registry.read("/models/other/net/versions/1/layout")["chunks"].values()) == [15]

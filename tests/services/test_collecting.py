@@ -8,8 +8,8 @@ import pytest
 
 from modelyard.catalog import chunks, garbage, tables
 from modelyard.services import chunking
-from modelyard.services.checking import check
-from modelyard.services.collecting import collect
+from modelyard.services.upkeep.check import check
+from modelyard.services.upkeep.gc import collect
 from tests.support.corpus import model_bytes
 from tests.support.programs import wait_until
 from tests.support.registry import M, problem, running

@@ -4,8 +4,9 @@ from datetime import timedelta
 import pytest
 
 from modelyard.catalog import tables
+from modelyard.domain import clock
 from modelyard.errors import Unavailable
-from modelyard.services.collecting import collect
+from modelyard.services.upkeep.gc import collect
 from tests.support.corpus import model_bytes
 from tests.support.messages import distinct_model
 from tests.support.registry import M, problem
@@ -95,7 +96,7 @@ def test_retention_spares_what_is_named_or_needed_for_a_rollback(registry):
     assert registry.call("PUT", f"{M}/retention", keep_days=1)["versions"] == []
     assert collect(registry.ctx).expired_versions == []
     with registry.ctx.db.write() as tx:
-        tx.execute(tables.versions.update().values(created_at=tables.now() - timedelta(days=2)))
+        tx.execute(tables.versions.update().values(created_at=clock.now() - timedelta(days=2)))
     collect(registry.ctx)
     assert numbers(registry) == [7, 4, 3, 1]
 

@@ -10,7 +10,7 @@ import httpx
 import pytest
 
 from modelyard.errors import CatalogMismatch
-from modelyard.services.collecting import collect
+from modelyard.services.upkeep.gc import collect
 from modelyard.settings import Settings
 from tests.support import exports
 from tests.support.corpus import case, model_bytes

@@ -10,8 +10,8 @@ import uvicorn
 
 from modelyard.api.protocol import BulkProtocol
 from modelyard.app import create_app
-from modelyard.services import operations
-from modelyard.services.context import Context
+from modelyard.runtime.context import Context
+from modelyard.services.upkeep import startup
 from tests.support.programs import TOKEN, wait_until
 
 M = "/models/team/net"
@@ -100,7 +100,7 @@ class Registry(Api):
 @contextmanager
 def running(settings):
     with closing(Context(settings)) as ctx:
-        operations.prepare(ctx)
+        startup.prepare(ctx)
     app = create_app(settings)
     server = uvicorn.Server(
         uvicorn.Config(app, log_config=None, ws="none", http=BulkProtocol, access_log=False)

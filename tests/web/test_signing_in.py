@@ -4,6 +4,7 @@ import httpx
 import pytest
 
 from modelyard.catalog import tables
+from modelyard.domain import clock
 from tests.support.corpus import model_bytes
 from tests.support.peers import IdentityProvider
 from tests.support.programs import TOKEN, Server
@@ -59,7 +60,7 @@ def test_a_browser_has_its_tokens_rights_and_ends_with_it(registry, visitor):
     sign_in(visitor)
     assert "secret/base@1" in visitor.get(M).text
     with registry.ctx.db.write() as tx:
-        tx.execute(tables.sign_ins.update().values(expires_at=tables.now()))
+        tx.execute(tables.sign_ins.update().values(expires_at=clock.now()))
     assert visitor.get(M).status_code == 303
 
 

@@ -6,7 +6,7 @@ from fastapi import Request
 
 from modelyard.domain.access import Actor
 from modelyard.errors import Forbidden
-from modelyard.services import signing_in, tokens
+from modelyard.services.access import sign_ins, tokens
 
 COOKIE = "modelyard"
 
@@ -30,7 +30,7 @@ def identify(request: Request, token: str | None) -> Actor:
     if token is None and (secret := request.cookies.get(COOKIE)):
         if request.method not in ("GET", "HEAD"):
             check_csrf(secret, request.headers.get("x-csrf-token", ""))
-        actor = signing_in.authenticate(ctx, secret)
+        actor = sign_ins.authenticate(ctx, secret)
     else:
         actor = tokens.verify(ctx, token, address(request)).actor
     request.state.caller = actor

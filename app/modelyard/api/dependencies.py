@@ -14,7 +14,7 @@ from modelyard.api import callers
 from modelyard.api.threads import look_up
 from modelyard.domain import names, options, paging
 from modelyard.domain.access import Actor
-from modelyard.services.context import Context
+from modelyard.runtime.context import Context
 
 T = TypeVar("T")
 

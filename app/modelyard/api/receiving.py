@@ -14,7 +14,7 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from modelyard.api import content_digest, guards
 from modelyard.errors import InvalidRequest
-from modelyard.services.spool import Spool
+from modelyard.services.push.spool import Spool
 
 _EXACT_FILENAME = re.compile(
     rb""";\s*filename\*=utf-8'[^']*'([^;"\s]+)\s*(?:;[^"]*)?$""", re.IGNORECASE

@@ -13,9 +13,9 @@ from starlette.types import Receive, Scope, Send
 
 from modelyard.errors import RangeNotSatisfiable
 from modelyard.formats.base import Data
-from modelyard.services import downloads
-from modelyard.services.context import Context
-from modelyard.services.downloads import Download
+from modelyard.runtime.context import Context
+from modelyard.services.versions import downloads
+from modelyard.services.versions.downloads import Download
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Response])
 

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request
 
-from modelyard.services.context import Context
+from modelyard.runtime.context import Context
 
 T = TypeVar("T")
 

@@ -8,15 +8,10 @@ import sqlalchemy as sa
 from modelyard.catalog import trash
 from modelyard.catalog.database import Connection, put
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import (
-    PURGED,
-    aliases,
-    moves,
-    reservations,
-    versions,
-)
+from modelyard.catalog.tables import aliases, moves, reservations, versions
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.promotion import Check, Move
+from modelyard.domain.states import PURGED
 
 _MODEL: sa.BindParameter[int] = sa.bindparam("model")
 _ALIAS: sa.BindParameter[str] = sa.bindparam("alias")

@@ -9,16 +9,9 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, upsert, upsert_in
-from modelyard.catalog.tables import (
-    chunks,
-    leases,
-    namespaces,
-    now,
-    uploads,
-    version_chunks,
-    versions,
-)
+from modelyard.catalog.tables import chunks, leases, namespaces, uploads, version_chunks, versions
 from modelyard.domain.chunks import ChunkName
+from modelyard.domain.clock import now
 
 _UPLOAD: sa.BindParameter[str] = sa.bindparam("upload")
 _RELEASE = uploads.delete().where(uploads.c.id == _UPLOAD)

@@ -8,7 +8,8 @@ from modelyard.catalog import webhooks
 from modelyard.catalog.database import Connection
 from modelyard.catalog.namespaces import Scope
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import events, now
+from modelyard.catalog.tables import events
+from modelyard.domain.clock import now
 from modelyard.domain.events import Event, EventFilter, EventType
 from modelyard.domain.names import ModelName
 from modelyard.domain.paging import Page, Window

@@ -12,12 +12,12 @@ from modelyard.catalog.tables import (
     leases,
     models,
     namespaces,
-    now,
     uploads,
     version_chunks,
     versions,
 )
 from modelyard.domain.chunks import ChunkName
+from modelyard.domain.clock import now
 
 BATCH = 500
 

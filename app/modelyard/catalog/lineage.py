@@ -7,8 +7,9 @@ import sqlalchemy as sa
 from modelyard.catalog.database import Connection, upsert
 from modelyard.catalog.namespaces import Scope, within
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import LIVE, models, parents, versions
+from modelyard.catalog.tables import models, parents, versions
 from modelyard.domain.paging import Page, Window
+from modelyard.domain.states import LIVE
 from modelyard.domain.versions import Relative
 
 _SIDES = _PARENT, _CHILD = versions.alias(), versions.alias()

@@ -9,10 +9,12 @@ import sqlalchemy as sa
 from modelyard.catalog.database import Connection, upsert
 from modelyard.catalog.expressions import among
 from modelyard.catalog.namespaces import Scope, within
-from modelyard.catalog.tables import LIVE, aliases, models, now, versions
+from modelyard.catalog.tables import aliases, models, versions
+from modelyard.domain.clock import now
 from modelyard.domain.names import ModelName
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.search import fold
+from modelyard.domain.states import LIVE
 from modelyard.domain.versions import Model
 from modelyard.errors import NotFound
 

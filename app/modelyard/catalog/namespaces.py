@@ -6,10 +6,11 @@ import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, upsert
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import LIVE, TRASHED, chunks, namespaces, now, versions
-from modelyard.domain.access import Actor, Namespace, Role
+from modelyard.catalog.tables import chunks, namespaces, versions
+from modelyard.domain.access import Actor, Namespace, Role, Usage
+from modelyard.domain.clock import now
 from modelyard.domain.paging import Page, Window
-from modelyard.domain.upkeep import Usage
+from modelyard.domain.states import LIVE, TRASHED
 
 Scope = dict[int, str] | None
 """Namespaces by id; None for all."""

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, put
 from modelyard.catalog.tables import retention
-from modelyard.domain.upkeep import Retention
+from modelyard.domain.retention import Retention
 
 
 def set_retention(tx: Connection, namespace: str, rule: Retention) -> None:

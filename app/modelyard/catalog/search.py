@@ -17,11 +17,12 @@ from modelyard.catalog import versions as version_queries
 from modelyard.catalog.database import Connection
 from modelyard.catalog.expressions import among
 from modelyard.catalog.namespaces import Scope, within
-from modelyard.catalog.tables import LIVE, metrics, terms, versions
+from modelyard.catalog.tables import metrics, terms, versions
 from modelyard.domain import search
 from modelyard.domain.description import Description
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.search import Search
+from modelyard.domain.states import LIVE
 from modelyard.domain.versions import Sharing, Version
 
 FEW = 1000

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from modelyard.catalog.chunks import Chunk
 from modelyard.catalog.database import Connection
-from modelyard.catalog.tables import chunks, leases, now, sessions, uploads
+from modelyard.catalog.tables import chunks, leases, sessions, uploads
+from modelyard.domain.clock import now
 from modelyard.domain.names import ModelName
 
 _LEASED = (

@@ -6,7 +6,8 @@ import sqlalchemy as sa
 
 from modelyard.catalog import users as user_queries
 from modelyard.catalog.database import Connection
-from modelyard.catalog.tables import now, sign_ins, tokens, users
+from modelyard.catalog.tables import sign_ins, tokens, users
+from modelyard.domain.clock import now
 
 _BY_HASH = user_queries.credentials(
     sign_ins.join(users).outerjoin(tokens, tokens.c.id == sign_ins.c.token_id)

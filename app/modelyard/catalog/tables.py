@@ -29,17 +29,10 @@ class Time(sa.TypeDecorator[datetime]):
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
 
 
-def now() -> datetime:
-    return datetime.now(UTC)
-
-
 Big = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 Text = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")  # Sorts as in SQLite.
 Json = sa.JSON(none_as_null=True)
 
-
-# The states of a version. A void one is a reservation that was given up.
-PENDING, LIVE, TRASHED, PURGED, VOID = "pending", "live", "trashed", "purged", "void"
 
 _NEVER_REUSE_IDS: dict[str, Any] = {"sqlite_autoincrement": True}
 

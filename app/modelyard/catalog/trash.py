@@ -9,10 +9,11 @@ from modelyard.catalog import tables
 from modelyard.catalog.database import Connection, put
 from modelyard.catalog.namespaces import Scope, within
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import TRASHED, models, versions
+from modelyard.catalog.tables import models, versions
 from modelyard.domain.names import ModelName
 from modelyard.domain.paging import Page, Window
-from modelyard.domain.upkeep import Trashed
+from modelyard.domain.states import TRASHED
+from modelyard.domain.trash import Trashed
 
 _OWNED = ("files", "layers", "tensors", "version_chunks", "terms", "metrics", "approvals")
 

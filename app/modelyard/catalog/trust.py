@@ -6,8 +6,9 @@ import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, put, upsert
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import issuers, members, now, trust_rules, used_once
+from modelyard.catalog.tables import issuers, members, trust_rules, used_once
 from modelyard.domain.access import Issuer, Role, TrustRule
+from modelyard.domain.clock import now
 from modelyard.domain.paging import Page, Window
 
 _RULES = (

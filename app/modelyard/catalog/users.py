@@ -8,8 +8,9 @@ import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, put
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import members, namespaces, now, tokens, users
+from modelyard.catalog.tables import members, namespaces, tokens, users
 from modelyard.domain.access import Actor, Member, Role, Token, User
+from modelyard.domain.clock import now
 from modelyard.domain.paging import Page, Window
 
 

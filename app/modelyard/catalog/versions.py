@@ -11,13 +11,14 @@ from modelyard.catalog import models as model_queries
 from modelyard.catalog import trash
 from modelyard.catalog.database import Connection
 from modelyard.catalog.expressions import among, json_list
-from modelyard.catalog.tables import LIVE, PURGED, TRASHED, aliases, models, versions
+from modelyard.catalog.tables import aliases, models, versions
 from modelyard.domain.derivation import Derivation
 from modelyard.domain.description import Port
 from modelyard.domain.names import LATEST, ModelName, Ref
 from modelyard.domain.options import InputShape, Source
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.search import searchable_text
+from modelyard.domain.states import LIVE, PURGED, TRASHED
 from modelyard.domain.versions import FileInfo, Version
 from modelyard.errors import NotFound
 

@@ -7,7 +7,8 @@ import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import deliveries, events, namespaces, now, webhooks
+from modelyard.catalog.tables import deliveries, events, namespaces, webhooks
+from modelyard.domain.clock import now
 from modelyard.domain.events import Attempt, Delivery, NewWebhook, Webhook
 from modelyard.domain.paging import Page, Window
 

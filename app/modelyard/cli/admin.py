@@ -13,7 +13,7 @@ from modelyard.cli.server import DataDir
 from modelyard.cli.starting import opened
 
 if TYPE_CHECKING:
-    from modelyard.services.context import Context
+    from modelyard.runtime.context import Context
 
 app = group("Look after the catalog and the store, from the server's shell.")
 
@@ -40,7 +40,7 @@ def migrate(data_dir: DataDir = None, as_json: Json = False) -> None:
 @app.command()
 def token(data_dir: DataDir = None, as_json: Json = False) -> None:
     """Make a new admin token in place of the one in the token file."""
-    from modelyard.services import tokens
+    from modelyard.services.access import tokens
 
     with _migrated(data_dir) as ctx:
         tokens.ensure_admin_token(ctx, renew=True)
@@ -48,18 +48,18 @@ def token(data_dir: DataDir = None, as_json: Json = False) -> None:
     emit({"file": file}, as_json, f"The new token is in {file}")
 
 
-@app.command()
-def gc(
+@app.command("gc")
+def collect_garbage(
     data_dir: DataDir = None,
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
     """Apply retention rules, purge old trash, and delete the chunks that nothing needs."""
     from modelyard.domain.display import size
-    from modelyard.services import collecting
+    from modelyard.services.upkeep import gc
 
     with _migrated(data_dir) as ctx:
-        report = collecting.collect(ctx, dry_run=dry_run)
+        report = gc.collect(ctx, dry_run=dry_run)
     would = "Would " if dry_run else ""
     emit(
         report,
@@ -70,18 +70,18 @@ def gc(
     )
 
 
-@app.command()
-def check(
+@app.command("check")
+def check_registry(
     data_dir: DataDir = None,
     deep: Annotated[bool, typer.Option("--deep", help="Verify every byte.")] = False,
     repair: Annotated[bool, typer.Option("--repair", help="Write lost manifests anew.")] = False,
     as_json: Json = False,
 ) -> None:
     """Verify the store against the catalog. Exits with 1 if anything is wrong."""
-    from modelyard.services import checking
+    from modelyard.services.upkeep import check
 
     with _migrated(data_dir) as ctx:
-        report = checking.check(ctx, deep=deep, repair=repair)
+        report = check.check(ctx, deep=deep, repair=repair)
     emit(
         report,
         as_json,
@@ -94,43 +94,43 @@ def check(
     raise typer.Exit(bool(report.problems))
 
 
-@app.command()
-def rebuild(data_dir: DataDir = None, as_json: Json = False) -> None:
+@app.command("rebuild")
+def rebuild_catalog(data_dir: DataDir = None, as_json: Json = False) -> None:
     """Bring an empty or old catalog up to its store. Exits with 1 if something is amiss."""
-    from modelyard.services import rebuilding
+    from modelyard.services.upkeep import rebuild
 
     with _migrated(data_dir) as ctx:
-        report = rebuilding.rebuild(ctx)
+        report = rebuild.rebuild(ctx)
     summary = f"Added {report.versions} versions, and changed the state of {report.state_changes}."
     emit(report, as_json, *report.problems, summary)
     raise typer.Exit(bool(report.problems))
 
 
-@app.command()
-def backup(file: Path, data_dir: DataDir = None, as_json: Json = False) -> None:
+@app.command("backup")
+def back_up(file: Path, data_dir: DataDir = None, as_json: Json = False) -> None:
     """Save the catalog to a file, while servers run."""
-    from modelyard.services import backups
+    from modelyard.services.upkeep import backup
 
     with _migrated(data_dir) as ctx:
-        backups.back_up(ctx, file)
+        backup.back_up(ctx, file)
     emit({"file": file}, as_json, f"Saved the catalog to {file}")
 
 
 @app.command()
 def restore(file: Path, data_dir: DataDir = None, as_json: Json = False) -> None:
     """Load a backup into a new database of either kind, and bring it up to the store."""
-    from modelyard.services import backups
+    from modelyard.services.upkeep import backup
 
     with opened(data_dir, backend_timeout=_PATIENCE_SECONDS) as ctx:
-        backups.restore(ctx, file)
-    rebuild(data_dir, as_json)
+        backup.restore(ctx, file)
+    rebuild_catalog(data_dir, as_json)
 
 
 @app.command()
 def copy_store(url: str, data_dir: DataDir = None, as_json: Json = False) -> None:
     """Copy the store to a folder or to s3://bucket/prefix. Run again, it copies what is new."""
-    from modelyard.services import backups
+    from modelyard.services.upkeep import backup
 
     with opened(data_dir, existing=True, backend_timeout=_PATIENCE_SECONDS) as ctx:
-        count = backups.copy_store(ctx, url)
+        count = backup.copy_store(ctx, url)
     emit({"objects": count}, as_json, f"Copied {count} objects.")

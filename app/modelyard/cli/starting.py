@@ -13,7 +13,7 @@ from modelyard.errors import InvalidSetup, ModelyardError
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
-    from modelyard.services.context import Context
+    from modelyard.runtime.context import Context
 
 
 class Ready(NamedTuple):
@@ -48,12 +48,12 @@ def _prepare(parent: "Connection", origin: str, private: bool) -> None:
     import logging.config
 
     with parent:
-        from modelyard.services import operations
+        from modelyard.services.upkeep import startup
 
         logging.config.dictConfig(logs.CONFIG)
         try:
             with opened(None) as ctx:
-                token_saved = operations.prepare(ctx)
+                token_saved = startup.prepare(ctx)
                 _greet(ctx, origin, token_saved, private=private)
                 token_file = ctx.settings.token_file if token_saved else None
                 parent.send((Ready(ctx.settings.spool_dir, token_file), ""))
@@ -64,13 +64,13 @@ def _prepare(parent: "Connection", origin: str, private: bool) -> None:
 
 def _greet(ctx: "Context", origin: str, token_saved: bool, *, private: bool) -> None:
     """Unless `private`, the output may be a container's log, which no sign-in link belongs in."""
-    from modelyard.services import signing_in
+    from modelyard.services.access import sign_ins
 
     print(f"Modelyard serves at {origin}{ctx.settings.root_path}", flush=True)
     if not token_saved:
         return
     if private and not ctx.settings.root_path:
-        link = f"{origin}/sign-in?code={signing_in.admin_link(ctx)}"
+        link = f"{origin}/sign-in?code={sign_ins.admin_link(ctx)}"
         print(f"Open this link, which works once, to sign in:\n  {link}")
     token_file = shlex.quote(str(ctx.settings.token_file.absolute()))
     print(
@@ -87,7 +87,7 @@ def opened(
 ) -> Iterator["Context"]:
     from pydantic import ValidationError
 
-    from modelyard.services.context import Context
+    from modelyard.runtime.context import Context
     from modelyard.settings import Settings
 
     chosen = {"data_dir": data_dir} if data_dir else {}

@@ -13,12 +13,13 @@ from modelyard.domain.access import (
     NewToken,
     Token,
     TrustRule,
+    Usage,
     User,
 )
 from modelyard.domain.events import Delivery, Event, NewWebhook, Webhook
 from modelyard.domain.names import parse_name
 from modelyard.domain.promotion import Gate, Rules
-from modelyard.domain.upkeep import Expiring, Retention, Usage
+from modelyard.domain.retention import Expiring, Retention
 
 T = TypeVar("T")
 

@@ -16,7 +16,7 @@ from modelyard.domain.diff import Diff
 from modelyard.domain.names import parse_new_ref, parse_version
 from modelyard.domain.promotion import Approval, Move, Promotion
 from modelyard.domain.statistics import Statistics
-from modelyard.domain.upkeep import Trashed
+from modelyard.domain.trash import Trashed
 from modelyard.domain.versions import Model, QuantizedVersion, Relative, Sharing, Version
 
 if TYPE_CHECKING:

@@ -114,3 +114,13 @@ class TrustRule:
     claims: dict[str, str]
     """What the token must say. `*` stands for any text."""
     role: Role
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    versions: int
+    logical_bytes: int
+    """What pulling every version would take."""
+    trashed_bytes: int
+    stored_bytes: int
+    """What the store holds, the trash included."""

@@ -1,42 +1,6 @@
-"""Trash, retention, usage, and the reports of the jobs that keep a store in order."""
+"""The reports of the jobs that keep a registry in order."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
-
-
-@dataclass(frozen=True, slots=True)
-class Trashed:
-    model: str
-    number: int
-    size: int
-    trashed_at: datetime
-    purge_at: datetime
-
-
-@dataclass(frozen=True, slots=True)
-class Retention:
-    """A version is kept if either rule keeps it."""
-
-    model: str | None
-    """Null for the rule of the whole namespace, which a model's own rule replaces."""
-    keep_last: int | None
-    keep_days: int | None
-
-
-@dataclass(frozen=True, slots=True)
-class Expiring:
-    versions: list[str]
-    """What a retention rule would move to the trash now."""
-
-
-@dataclass(frozen=True, slots=True)
-class Usage:
-    versions: int
-    logical_bytes: int
-    """What pulling every version would take."""
-    trashed_bytes: int
-    stored_bytes: int
-    """What the store holds, the trash included."""
 
 
 @dataclass(slots=True)

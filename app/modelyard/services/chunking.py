@@ -17,8 +17,8 @@ from modelyard.domain.transfers import Layout
 from modelyard.errors import DamagedData, ModelyardError
 from modelyard.formats import values
 from modelyard.formats.cutting import Plan
-from modelyard.services.context import Context
-from modelyard.services.stored_format import chunk_key
+from modelyard.runtime.context import Context
+from modelyard.store.keys import chunk_key
 
 log = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ from modelyard.api.dependencies import Caller, Ctx, Name
 from modelyard.api.sending import send
 from modelyard.domain.names import LATEST, Ref, parse_ref
 from modelyard.errors import InvalidRequest, ModelyardError, NotFound
-from modelyard.services import browsing, downloads
+from modelyard.services.versions import downloads, queries
 
 _ERROR_CODES = {"version": "RevisionNotFound", "file": "EntryNotFound"}
 
@@ -39,7 +39,7 @@ def _ref(revision: str) -> Ref:
 @router.get(REPOSITORY)
 @router.get(REPOSITORY + "/revision/{revision:path}")
 def hub_model(ctx: Ctx, actor: Caller, name: Name, revision: str = "main") -> dict[str, Any]:
-    version = browsing.get_version(ctx, actor, name, _ref(revision))
+    version = queries.get_version(ctx, actor, name, _ref(revision))
     siblings = [{"rfilename": file.path, "size": file.size} for file in version.files]
     return {"id": version.model, "sha": version.id, "private": True, "siblings": siblings}
 
@@ -49,7 +49,7 @@ def hub_model(ctx: Ctx, actor: Caller, name: Name, revision: str = "main") -> di
 def hub_tree(
     ctx: Ctx, actor: Caller, name: Name, revision: str, folder: str = "", recursive: bool = False
 ) -> list[dict[str, Any]]:
-    version = browsing.get_version(ctx, actor, name, _ref(revision))
+    version = queries.get_version(ctx, actor, name, _ref(revision))
     entries = [
         {"type": "file", "path": path, "size": file.size, "oid": file.sha256}
         if file

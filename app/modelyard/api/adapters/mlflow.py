@@ -12,7 +12,7 @@ from modelyard.api.sending import send
 from modelyard.domain.names import LATEST, ModelName, Ref, parse_ref
 from modelyard.domain.versions import Version
 from modelyard.errors import InvalidRequest, ModelyardError
-from modelyard.services import browsing, downloads
+from modelyard.services.versions import downloads, queries
 
 _ERROR_CODES = {
     "not_found": "RESOURCE_DOES_NOT_EXIST",
@@ -67,15 +67,13 @@ def _artifact(path: str) -> tuple[ModelName, Ref, str]:
 
 @router.get("/mlflow/registered-models/get")
 def mlflow_model(ctx: Ctx, actor: Caller, name: str) -> dict[str, Any]:
-    model = browsing.get_model(ctx, actor, _name(name))
+    model = queries.get_model(ctx, actor, _name(name))
     return {"registered_model": {"name": name, "description": model.description}}
 
 
 @router.get("/mlflow/registered-models/alias")
 def mlflow_alias(ctx: Ctx, actor: Caller, name: str, alias: str) -> dict[str, Any]:
-    return {
-        "model_version": _shown(browsing.get_version(ctx, actor, _name(name), parse_ref(alias)))
-    }
+    return {"model_version": _shown(queries.get_version(ctx, actor, _name(name), parse_ref(alias)))}
 
 
 @router.get("/mlflow/model-versions/get")
@@ -87,14 +85,14 @@ def mlflow_version(ctx: Ctx, actor: Caller, name: str, version: str) -> dict[str
 def mlflow_latest(ctx: Ctx, actor: Caller, body: LatestIn) -> dict[str, Any]:
     if any(stage.lower() != "none" for stage in body.stages):
         raise InvalidRequest("there are no stages here; use an alias, as in models:/name@prod")
-    return {"model_versions": [_shown(browsing.get_version(ctx, actor, _name(body.name), LATEST))]}
+    return {"model_versions": [_shown(queries.get_version(ctx, actor, _name(body.name), LATEST))]}
 
 
 @router.get("/mlflow/model-versions/get-download-uri")
 def mlflow_location(
     ctx: Ctx, actor: Caller, name: str, version: str, request: Request
 ) -> dict[str, str]:
-    found = _shown(browsing.get_version(ctx, actor, _name(name), parse_ref(version)))
+    found = _shown(queries.get_version(ctx, actor, _name(name), parse_ref(version)))
     path = f"{found['name']}/{found['version']}"
     return {"artifact_uri": str(request.url_for("mlflow_file", path=path))}
 
@@ -104,7 +102,7 @@ def mlflow_folder(ctx: Ctx, actor: Caller, path: str) -> dict[str, Any]:
     name, ref, folder = _artifact(path)
     files = [
         {"path": at.rpartition("/")[2], "is_dir": not file, "file_size": file.size if file else 0}
-        for at, file in browsing.get_version(ctx, actor, name, ref).listing(folder).items()
+        for at, file in queries.get_version(ctx, actor, name, ref).listing(folder).items()
     ]
     return {"files": files}
 

@@ -22,7 +22,7 @@ from modelyard.domain.names import parse_version
 from modelyard.domain.paging import Page
 from modelyard.domain.search import parse_words
 from modelyard.domain.versions import Model, Version
-from modelyard.services import browsing, comparing, editing
+from modelyard.services.versions import diffs, edits, queries
 
 router = APIRouter(tags=["Catalog"])
 
@@ -46,34 +46,34 @@ def list_models(
     q: Annotated[Text, Query(description="Words to find in the name or description.")] = "",
 ) -> Page[Model]:
     """Models, by name."""
-    return browsing.list_models(ctx, actor, window, namespace, parse_words(q))
+    return queries.list_models(ctx, actor, window, namespace, parse_words(q))
 
 
 @router.get(MODEL)
 def get_model(ctx: Ctx, actor: Caller, name: Name) -> Model:
-    return browsing.get_model(ctx, actor, name)
+    return queries.get_model(ctx, actor, name)
 
 
 @router.get(MODEL + "/versions")
 def list_versions(ctx: Ctx, actor: Caller, name: Name, window: Window) -> Page[Version]:
     """A model's versions, newest first."""
-    return browsing.list_versions(ctx, actor, name, window)
+    return queries.list_versions(ctx, actor, name, window)
 
 
 @router.get(VERSION)
 async def get_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> Version:
-    return await look_up(ctx, browsing.get_version, ctx, actor, name, ref)
+    return await look_up(ctx, queries.get_version, ctx, actor, name, ref)
 
 
 @router.get(VERSION + "/layers")
 def list_layers(ctx: Ctx, actor: Caller, name: Name, ref: Ref, window: Window) -> Page[Layer]:
     """Layers, each before those inside it."""
-    return browsing.list_layers(ctx, actor, name, ref, window)
+    return queries.list_layers(ctx, actor, name, ref, window)
 
 
 @router.get(VERSION + "/tensors")
 def list_tensors(ctx: Ctx, actor: Caller, name: Name, ref: Ref, window: Window) -> Page[Tensor]:
-    return browsing.list_tensors(ctx, actor, name, ref, window)
+    return queries.list_tensors(ctx, actor, name, ref, window)
 
 
 @router.get(MODEL + "/diff")
@@ -86,15 +86,15 @@ def get_diff(
     movement: Annotated[bool, Query(description="Measure how far changed tensors moved.")] = False,
 ) -> Diff:
     """What changed, and whether callers of `from` can call `to`."""
-    return comparing.diff(ctx, actor, parse_version(old, name), parse_version(new, name), movement)
+    return diffs.diff(ctx, actor, parse_version(old, name), parse_version(new, name), movement)
 
 
 @router.patch(MODEL)
 def edit_model(ctx: Ctx, actor: Caller, name: Name, body: ModelIn) -> Model:
-    return editing.edit_model(ctx, actor, name, body.description)
+    return edits.edit_model(ctx, actor, name, body.description)
 
 
 @router.patch(VERSION)
 def edit_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref, body: VersionIn) -> Version:
     """Tags and metrics are merged with those there are; null removes one."""
-    return editing.edit_version(ctx, actor, name, ref, body.description, body.tags, body.metrics)
+    return edits.edit_version(ctx, actor, name, ref, body.description, body.tags, body.metrics)

@@ -15,9 +15,9 @@ from modelyard.api.routes.pushes import (
 from modelyard.api.sending import download_route, send
 from modelyard.api.threads import run_heavy
 from modelyard.domain.versions import QuantizedVersion, Version
-from modelyard.services import deriving, publishing
-from modelyard.services.publishing import Push
-from modelyard.services.spool import Spool
+from modelyard.services.push import derivations, publish
+from modelyard.services.push.publish import Push
+from modelyard.services.push.spool import Spool
 
 router = APIRouter(tags=["Derive"])
 
@@ -27,7 +27,7 @@ def get_converted(
     ctx: Ctx, actor: Caller, name: Name, ref: Ref, form: str, request: Request
 ) -> Response:
     """A BigDL model as `single.bigdl`, or as `definition.bigdl` and `weights.bin`."""
-    return send(ctx, request, deriving.convert(ctx, actor, name, ref, form))
+    return send(ctx, request, derivations.convert(ctx, actor, name, ref, form))
 
 
 @router.post(
@@ -48,10 +48,10 @@ async def reweight(
 ) -> Version:
     """Make a new version, with the tensors of the safetensors file in the body."""
     push = Push(actor, name, query.options(request), key)
-    await run_in_threadpool(publishing.admit, ctx, push)
+    await run_in_threadpool(publish.admit, ctx, push)
     with ctx.upload_slot(), Spool(ctx) as body:
         await receiving.receive(request, body, None)
-        published = await run_heavy(request, lambda: deriving.reweight(ctx, push, ref, body))
+        published = await run_heavy(request, lambda: derivations.reweight(ctx, push, ref, body))
     return answer(published, request, response)
 
 
@@ -69,7 +69,7 @@ async def quantize(
     """Make a new version with int8 weights."""
     push = Push(actor, name, query.options(request), key)
     with ctx.upload_slot():
-        published, report = await run_heavy(request, lambda: deriving.quantize(ctx, push, ref))
+        published, report = await run_heavy(request, lambda: derivations.quantize(ctx, push, ref))
     version = answer(published, request, response)
     return QuantizedVersion(
         **{f.name: getattr(version, f.name) for f in fields(version)}, report=report

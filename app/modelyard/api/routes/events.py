@@ -19,7 +19,7 @@ from modelyard.api.dependencies import (
 from modelyard.domain.events import Delivery, Event, EventFilter, EventType, NewWebhook, Webhook
 from modelyard.domain.names import MAX_NUMBER
 from modelyard.domain.paging import Page
-from modelyard.services import audit, webhooks
+from modelyard.services.events import audit, webhooks
 
 router = APIRouter(tags=["Events and webhooks"])
 

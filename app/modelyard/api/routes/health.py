@@ -3,7 +3,7 @@ from fastapi.responses import PlainTextResponse
 
 from modelyard.api import observing
 from modelyard.api.dependencies import Ctx
-from modelyard.services import operations
+from modelyard.services.upkeep import startup
 
 router = APIRouter(tags=["Operations"])
 
@@ -17,7 +17,7 @@ async def get_health() -> dict[str, str]:
 @router.get("/readyz")
 def get_readiness(ctx: Ctx) -> dict[str, str]:
     """Whether the database and the store answer too."""
-    operations.check_ready(ctx)
+    startup.check_ready(ctx)
     return {"status": "ok"}
 
 

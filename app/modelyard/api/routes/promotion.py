@@ -22,7 +22,7 @@ from modelyard.api.dependencies import (
 from modelyard.domain.names import parse_ref
 from modelyard.domain.paging import Page
 from modelyard.domain.promotion import Approval, Gate, Move, Promotion, Rules, parse_metric_rule
-from modelyard.services import gates, promotion
+from modelyard.services.aliases import approvals, gates, moves
 
 router = APIRouter(tags=["Aliases and gates"])
 
@@ -39,11 +39,9 @@ class RollbackIn(Strict):
     )
     dry_run: bool = False
 
-    def request(self, alias: str, dry_run: bool) -> promotion.Request:
+    def request(self, alias: str, dry_run: bool) -> moves.Request:
         expected = self.expected if "expected" in self.model_fields_set else ...
-        return promotion.Request(
-            alias, expected, self.reason, self.override, dry_run or self.dry_run
-        )
+        return moves.Request(alias, expected, self.reason, self.override, dry_run or self.dry_run)
 
 
 class AliasIn(RollbackIn):
@@ -71,7 +69,7 @@ def set_alias(
     ctx: Ctx, actor: Caller, name: Name, alias: AliasName, body: AliasIn, dry_run: bool = False
 ) -> Promotion:
     """Point an alias at a version that passes its gates."""
-    return promotion.promote(
+    return moves.promote(
         ctx, actor, name, parse_ref(str(body.version)), body.request(alias, dry_run)
     )
 
@@ -86,7 +84,7 @@ def roll_back(
     dry_run: bool = False,
 ) -> Promotion:
     """Return an alias to the version that had it before."""
-    return promotion.roll_back(ctx, actor, name, (body or RollbackIn()).request(alias, dry_run))
+    return moves.roll_back(ctx, actor, name, (body or RollbackIn()).request(alias, dry_run))
 
 
 @router.get(ALIAS)
@@ -98,7 +96,7 @@ def get_alias(
     at: Annotated[Time | None, Query(description="Ask where it was at this time.")] = None,
 ) -> Move:
     """The move that put the alias where it is."""
-    return promotion.look_up(ctx, actor, name, alias, at)
+    return moves.look_up(ctx, actor, name, alias, at)
 
 
 @router.delete(ALIAS, status_code=204)
@@ -110,8 +108,8 @@ def remove_alias(
     expected: int | None = None,
     reason: Text = "",
 ) -> None:
-    promotion.remove(
-        ctx, actor, name, promotion.Request(alias, ... if expected is None else expected, reason)
+    moves.remove(
+        ctx, actor, name, moves.Request(alias, ... if expected is None else expected, reason)
     )
 
 
@@ -120,7 +118,7 @@ def list_moves(
     ctx: Ctx, actor: Caller, name: Name, window: Window, alias: AliasName | None = None
 ) -> Page[Move]:
     """The moves of a model's aliases, newest first."""
-    return promotion.history(ctx, actor, name, alias, window)
+    return moves.history(ctx, actor, name, alias, window)
 
 
 @router.get(MODEL + "/gates")
@@ -158,16 +156,16 @@ def remove_gate(ctx: Ctx, actor: Caller, namespace: NamespaceName, alias: AliasN
 
 @router.get(VERSION + "/approvals")
 def list_approvals(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> Page[Approval]:
-    return whole(gates.list_approvals(ctx, actor, name, ref))
+    return whole(approvals.list_approvals(ctx, actor, name, ref))
 
 
 @router.post(VERSION + "/approvals")
 def approve(
     ctx: Ctx, actor: Caller, name: Name, ref: Ref, body: ApprovalIn | None = None
 ) -> Page[Approval]:
-    return whole(gates.approve(ctx, actor, name, ref, body.comment if body else ""))
+    return whole(approvals.approve(ctx, actor, name, ref, body.comment if body else ""))
 
 
 @router.delete(VERSION + "/approvals", status_code=204)
 def withdraw_approval(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> None:
-    gates.withdraw_approval(ctx, actor, name, ref)
+    approvals.withdraw_approval(ctx, actor, name, ref)

@@ -2,7 +2,7 @@ from fastapi import APIRouter, Request, Response
 
 from modelyard.api.dependencies import VERSION, Caller, Ctx, Name, Ref
 from modelyard.api.sending import download_route, send
-from modelyard.services import downloads
+from modelyard.services.versions import downloads
 
 router = APIRouter(tags=["Pull"])
 

@@ -11,9 +11,9 @@ from modelyard.domain.options import PushOptions, parse_options, parse_text
 from modelyard.domain.versions import Verdict, Version
 from modelyard.errors import InvalidRequest
 from modelyard.formats.inspection import check_choice
-from modelyard.services import publishing
-from modelyard.services.publishing import Published, Push
-from modelyard.services.spool import Spool
+from modelyard.services.push import publish
+from modelyard.services.push.publish import Published, Push
+from modelyard.services.push.spool import Spool
 
 router = APIRouter(tags=["Push"])
 
@@ -86,10 +86,10 @@ async def push(
 ) -> Version:
     """Validate the files and store them as the model's next version."""
     wanted = Push(actor, name, query.options(request), key)
-    await run_in_threadpool(publishing.admit, ctx, wanted)
+    await run_in_threadpool(publish.admit, ctx, wanted)
     with ctx.upload_slot(), Spool(ctx) as spool:
         await receiving.receive(request, spool, query.filename)
-        published = await run_heavy(request, lambda: publishing.publish(ctx, wanted, spool))
+        published = await run_heavy(request, lambda: publish.publish(ctx, wanted, spool))
     return answer(published, request, response)
 
 
@@ -102,4 +102,4 @@ async def validate(
     check_choice(options.format, options.primary, options.input_shapes)
     with ctx.upload_slot(), Spool(ctx) as spool:
         await receiving.receive(request, spool, query.filename)
-        return await run_heavy(request, lambda: publishing.validate(spool, options))
+        return await run_heavy(request, lambda: publish.validate(spool, options))

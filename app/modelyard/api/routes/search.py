@@ -20,7 +20,7 @@ from modelyard.domain import search
 from modelyard.domain.options import parse_shape, parse_tag_filter
 from modelyard.domain.paging import Page
 from modelyard.domain.versions import Relative, Sharing, Version
-from modelyard.services import browsing
+from modelyard.services.versions import queries
 
 router = APIRouter(tags=["Search"])
 
@@ -72,20 +72,20 @@ def search_versions(
     ctx: Ctx, actor: Caller, query: Annotated[SearchQuery, Query()]
 ) -> Page[Version]:
     """The versions that pass all the filters."""
-    return browsing.search_versions(ctx, actor, query.parse(), query.window)
+    return queries.search_versions(ctx, actor, query.parse(), query.window)
 
 
 @router.get(VERSION + "/parents")
 def list_parents(ctx: Ctx, actor: Caller, name: Name, ref: Ref, window: Window) -> Page[Relative]:
-    return browsing.list_relatives(ctx, actor, name, ref, window, children=False)
+    return queries.list_relatives(ctx, actor, name, ref, window, children=False)
 
 
 @router.get(VERSION + "/children")
 def list_children(ctx: Ctx, actor: Caller, name: Name, ref: Ref, window: Window) -> Page[Relative]:
-    return browsing.list_relatives(ctx, actor, name, ref, window, children=True)
+    return queries.list_relatives(ctx, actor, name, ref, window, children=True)
 
 
 @router.get(VERSION + "/sharing")
 def list_sharing(ctx: Ctx, actor: Caller, name: Name, ref: Ref, window: Window) -> Page[Sharing]:
     """The versions that have tensors in common with this one, newest first."""
-    return browsing.list_sharing(ctx, actor, name, ref, window)
+    return queries.list_sharing(ctx, actor, name, ref, window)

@@ -15,10 +15,19 @@ from modelyard.api.dependencies import (
     UserName,
     Window,
 )
-from modelyard.domain.access import Actor, Member, Namespace, NewToken, Role, Token, User, UserKind
+from modelyard.domain.access import (
+    Actor,
+    Member,
+    Namespace,
+    NewToken,
+    Role,
+    Token,
+    Usage,
+    User,
+    UserKind,
+)
 from modelyard.domain.paging import Page
-from modelyard.domain.upkeep import Usage
-from modelyard.services import teams, tokens
+from modelyard.services.access import namespaces, tokens, users
 
 router = APIRouter(tags=["Teams"])
 
@@ -65,18 +74,18 @@ async def get_me(actor: Caller) -> Actor:
 
 @router.get("/users")
 def list_users(ctx: Ctx, actor: Caller, window: Window) -> Page[User]:
-    return teams.list_users(ctx, actor, window)
+    return users.list_users(ctx, actor, window)
 
 
 @router.put("/users/{user}")
 def set_user(ctx: Ctx, actor: Caller, user: UserName, body: UserIn | None = None) -> User:
     """Make a user, or change the fields that are given."""
-    return teams.set_user(ctx, actor, user, (body or UserIn()).model_dump(exclude_unset=True))
+    return users.set_user(ctx, actor, user, (body or UserIn()).model_dump(exclude_unset=True))
 
 
 @router.delete("/users/{user}", status_code=204)
 def remove_user(ctx: Ctx, actor: Caller, user: UserName) -> None:
-    teams.remove_user(ctx, actor, user)
+    users.remove_user(ctx, actor, user)
 
 
 @router.get("/tokens")
@@ -99,12 +108,12 @@ def revoke_token(ctx: Ctx, actor: Caller, token: Id) -> None:
 
 @router.get("/namespaces")
 def list_namespaces(ctx: Ctx, actor: Caller, window: Window) -> Page[Namespace]:
-    return teams.list_namespaces(ctx, actor, window)
+    return namespaces.list_namespaces(ctx, actor, window)
 
 
 @router.get(NAMESPACE)
 def get_namespace(ctx: Ctx, actor: Caller, namespace: NamespaceName) -> Namespace:
-    return teams.get_namespace(ctx, actor, namespace)
+    return namespaces.get_namespace(ctx, actor, namespace)
 
 
 @router.put(NAMESPACE)
@@ -112,28 +121,28 @@ def set_namespace(
     ctx: Ctx, actor: Caller, namespace: NamespaceName, body: NamespaceIn | None = None
 ) -> Namespace:
     """Make a namespace, or change the fields that are given."""
-    return teams.set_namespace(
+    return namespaces.set_namespace(
         ctx, actor, namespace, (body or NamespaceIn()).model_dump(exclude_unset=True)
     )
 
 
 @router.get(NAMESPACE + "/members")
 def list_members(ctx: Ctx, actor: Caller, namespace: NamespaceName, window: Window) -> Page[Member]:
-    return teams.list_members(ctx, actor, namespace, window)
+    return namespaces.list_members(ctx, actor, namespace, window)
 
 
 @router.put(NAMESPACE + "/members/{user}")
 def set_member(
     ctx: Ctx, actor: Caller, namespace: NamespaceName, user: UserName, body: MemberIn
 ) -> Member:
-    return teams.set_member(ctx, actor, namespace, user, body.role)
+    return namespaces.set_member(ctx, actor, namespace, user, body.role)
 
 
 @router.delete(NAMESPACE + "/members/{user}", status_code=204)
 def remove_member(ctx: Ctx, actor: Caller, namespace: NamespaceName, user: UserName) -> None:
-    teams.remove_member(ctx, actor, namespace, user)
+    namespaces.remove_member(ctx, actor, namespace, user)
 
 
 @router.get(NAMESPACE + "/usage")
 def get_usage(ctx: Ctx, actor: Caller, namespace: NamespaceName) -> Usage:
-    return teams.usage(ctx, actor, namespace)
+    return namespaces.usage(ctx, actor, namespace)

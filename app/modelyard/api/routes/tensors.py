@@ -5,7 +5,7 @@ from fastapi import APIRouter, Query, Request, Response
 from modelyard.api.dependencies import VERSION, Caller, Ctx, Name, Ref
 from modelyard.api.sending import download_route, send
 from modelyard.domain.statistics import Statistics
-from modelyard.services import tensors
+from modelyard.services.versions import tensors
 
 router = APIRouter(tags=["Tensors"])
 

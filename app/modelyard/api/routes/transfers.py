@@ -15,8 +15,9 @@ from modelyard.api.sending import download_route, send
 from modelyard.api.threads import look_up
 from modelyard.domain.chunks import CHUNK_SIZE
 from modelyard.domain.transfers import Commit, Layout, Upload
-from modelyard.services import downloads, publishing, uploading
-from modelyard.services.publishing import Push
+from modelyard.services.push import publish, sessions
+from modelyard.services.push.publish import Push
+from modelyard.services.versions import downloads
 
 router = APIRouter(tags=["Transfers"])
 
@@ -36,7 +37,7 @@ async def begin_upload(
     ctx: Ctx, actor: Caller, name: Name, key: IdempotencyKey, request: Request
 ) -> Upload:
     """Announce the files of a push, and learn which of their chunks to send."""
-    await run_in_threadpool(publishing.require_writer, ctx, actor, name)
+    await run_in_threadpool(publish.require_writer, ctx, actor, name)
     parts = await receiving.read_whole(request, MAX_LAYOUT_BYTES)
 
     def begin() -> Upload:
@@ -44,7 +45,7 @@ async def begin_upload(
             body = UploadIn.model_validate_json(b"".join(parts))
         except ValidationError as error:
             raise RequestValidationError(error.errors()) from None
-        return uploading.begin(ctx, Push(actor, name, body.options.options(), key), body.layout)
+        return sessions.begin(ctx, Push(actor, name, body.options.options(), key), body.layout)
 
     return await run_in_threadpool(begin)
 
@@ -53,10 +54,10 @@ async def begin_upload(
 async def put_chunk(
     ctx: Ctx, actor: Caller, name: Name, upload: Hex, digest: Hex, request: Request
 ) -> None:
-    slot = await look_up(ctx, uploading.admit_chunk, ctx, actor, name, upload, digest)
+    slot = await look_up(ctx, sessions.admit_chunk, ctx, actor, name, upload, digest)
     with ctx.upload_slot():
         parts = await receiving.read_whole(request, CHUNK_SIZE)
-        await run_in_threadpool(uploading.put_chunk, ctx, slot, parts)
+        await run_in_threadpool(sessions.put_chunk, ctx, slot, parts)
 
 
 @router.post(UPLOAD + "/commit", responses={202: {"model": Commit, "description": "Still at work"}})
@@ -65,7 +66,7 @@ async def commit_upload(
 ) -> Commit:
     """Make the version. Repeat the call while it answers 202."""
     commit = await to_thread.run_sync(
-        uploading.commit, ctx, actor, name, upload, limiter=request.app.state.waiting
+        sessions.commit, ctx, actor, name, upload, limiter=request.app.state.waiting
     )
     response.status_code = 200 if commit.version else 202
     return commit

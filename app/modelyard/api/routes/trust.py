@@ -14,7 +14,7 @@ from modelyard.api.dependencies import (
 )
 from modelyard.domain.access import Issuer, NewToken, Role, TrustRule
 from modelyard.domain.paging import Page
-from modelyard.services import trust
+from modelyard.services.access import trust
 
 router = APIRouter(tags=["CI identity"])
 

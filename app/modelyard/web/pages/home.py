@@ -4,7 +4,8 @@ from modelyard.api.dependencies import Caller, Ctx, NamespaceName
 from modelyard.api.routes.search import SearchQuery
 from modelyard.domain.paging import Window
 from modelyard.domain.paths import LITTER
-from modelyard.services import browsing, teams
+from modelyard.services.access import namespaces
+from modelyard.services.versions import queries
 from modelyard.web.forms import filters
 from modelyard.web.rendering import render
 
@@ -20,9 +21,9 @@ def home_page(ctx: Ctx, actor: Caller, request: Request, more: str | None = None
     models = versions = None
     if not filtered and not query.cursor:
         window = Window(query.limit, more)
-        models = browsing.list_models(ctx, actor, window, query.namespace, wanted.words)
+        models = queries.list_models(ctx, actor, window, query.namespace, wanted.words)
     if (filtered or wanted.words) and not more:
-        versions = browsing.search_versions(ctx, actor, wanted, Window(query.limit, query.cursor))
+        versions = queries.search_versions(ctx, actor, wanted, Window(query.limit, query.cursor))
     shown = {"models": models, "versions": versions, "filtered": filtered}
     return render(request, "home", actor, searching=bool(given - {"limit"}), **shown)
 
@@ -32,7 +33,7 @@ def usage_part(
     ctx: Ctx, actor: Caller, request: Request, namespace: NamespaceName | None = None
 ) -> Response:
     """Loaded after its page, because it adds up the whole catalog."""
-    return render(request, "parts/usage", actor, usage=teams.usage(ctx, actor, namespace))
+    return render(request, "parts/usage", actor, usage=namespaces.usage(ctx, actor, namespace))
 
 
 @router.get("/upload")

@@ -7,7 +7,8 @@ from modelyard.domain.names import parse_ref, parse_version
 from modelyard.domain.paging import Window
 from modelyard.domain.promotion import Check
 from modelyard.errors import GateFailed
-from modelyard.services import browsing, comparing, promotion
+from modelyard.services.aliases import moves as alias_moves
+from modelyard.services.versions import diffs, queries
 from modelyard.web import charts
 from modelyard.web.rendering import render
 
@@ -26,24 +27,24 @@ def model_page(
     moves: str | None = None,
     metric: Text = "",
 ) -> Response:
-    versions = browsing.list_versions(ctx, actor, name, Window(VERSIONS, cursor))
+    versions = queries.list_versions(ctx, actor, name, Window(VERSIONS, cursor))
     numbers = [version.number for version in versions.items]
     used = Counter(key for version in versions.items for key in version.metrics)
     metrics = [key for key, _ in used.most_common()]
     metric = metric or next(iter(metrics), "")
-    series = browsing.metric_series(ctx, actor, name, metric, max(numbers, default=0), PLOTTED)
+    series = queries.metric_series(ctx, actor, name, metric, max(numbers, default=0), PLOTTED)
     return render(
         request,
         "model",
         actor,
         name=name,
-        model=browsing.get_model(ctx, actor, name),
+        model=queries.get_model(ctx, actor, name),
         versions=versions,
         metrics=metrics,
         metric=metric,
         plot=charts.line(series) if series else None,
-        moves=promotion.history(ctx, actor, name, None, Window(MOVES, moves)),
-        lineage=browsing.list_descents(ctx, actor, name, numbers),
+        moves=alias_moves.history(ctx, actor, name, None, Window(MOVES, moves)),
+        lineage=queries.list_descents(ctx, actor, name, numbers),
     )
 
 
@@ -51,9 +52,9 @@ def model_page(
 def compare_page(ctx: Ctx, actor: Caller, name: Name, request: Request) -> Response:
     asked = request.query_params
     named = (parse_version(asked.get(side) or "latest", name) for side in ("from", "to"))
-    old, new = (browsing.get_version(ctx, actor, *each) for each in named)
+    old, new = (queries.get_version(ctx, actor, *each) for each in named)
     before, after = (parse_version(f"{each.model}@{each.number}") for each in (old, new))
-    diff = comparing.diff(ctx, actor, before, after, "movement" in asked)
+    diff = diffs.diff(ctx, actor, before, after, "movement" in asked)
     return render(request, "compare", actor, name=name, old=old, new=new, diff=diff)
 
 
@@ -62,14 +63,14 @@ def promote_page(
     ctx: Ctx, actor: Caller, name: Name, request: Request, alias: AliasName, version: str = ""
 ) -> Response:
     """A dry run, to confirm. Without a version it is a rollback."""
-    current = browsing.get_model(ctx, actor, name).aliases.get(alias)
-    trial = promotion.Request(alias, current, dry_run=True)
-    number = browsing.get_version(ctx, actor, name, parse_ref(version)).number if version else None
+    current = queries.get_model(ctx, actor, name).aliases.get(alias)
+    trial = alias_moves.Request(alias, current, dry_run=True)
+    number = queries.get_version(ctx, actor, name, parse_ref(version)).number if version else None
     try:
         outcome = (
-            promotion.promote(ctx, actor, name, number, trial)
+            alias_moves.promote(ctx, actor, name, number, trial)
             if number
-            else promotion.roll_back(ctx, actor, name, trial)
+            else alias_moves.roll_back(ctx, actor, name, trial)
         )
         checks, number = outcome.checks, outcome.version
     except GateFailed as refusal:

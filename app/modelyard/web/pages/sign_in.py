@@ -9,8 +9,8 @@ from fastapi.responses import RedirectResponse
 from modelyard.api import callers
 from modelyard.api.dependencies import Caller, Ctx
 from modelyard.errors import Unauthenticated
-from modelyard.services import signing_in, single_sign_on
-from modelyard.services.context import Context
+from modelyard.runtime.context import Context
+from modelyard.services.access import sign_ins, sso
 from modelyard.web.rendering import redirect, render, root
 
 router = APIRouter()
@@ -51,7 +51,7 @@ def _enter(ctx: Context, request: Request, next: str, sign_in: Callable[[], str]
 @router.get("/sign-in")
 def sign_in_page(ctx: Ctx, request: Request, next: str = "", code: str = "") -> Response:
     if code:
-        return _enter(ctx, request, next, lambda: signing_in.with_link(ctx, code))
+        return _enter(ctx, request, next, lambda: sign_ins.with_link(ctx, code))
     return _form(ctx, request, next)
 
 
@@ -61,13 +61,13 @@ def sign_in(
 ) -> Response:
     callers.check_csrf(request.cookies.get(_FORM_COOKIE, ""), csrf)
     address = callers.address(request)
-    return _enter(ctx, request, next, lambda: signing_in.with_token(ctx, token.strip(), address))
+    return _enter(ctx, request, next, lambda: sign_ins.with_token(ctx, token.strip(), address))
 
 
 @router.get("/sign-in/provider")
 def go_to_provider(ctx: Ctx, request: Request, next: str = "") -> Response:
     secret, callback = secrets.token_hex(32), str(request.url_for("return_from_provider"))
-    response = RedirectResponse(single_sign_on.start(ctx, secret, callback), 303)
+    response = RedirectResponse(sso.start(ctx, secret, callback), 303)
     _set_cookie(request, response, _FLOW_COOKIE, f"{secret}.{quote(next, safe='')}", 600)
     return response
 
@@ -80,14 +80,14 @@ def return_from_provider(
     if error:
         return _form(ctx, request, unquote(next), f"the identity provider refused: {error[:100]}")
     flow = secret, str(request.url_for("return_from_provider")), state, code
-    response = _enter(ctx, request, unquote(next), lambda: single_sign_on.finish(ctx, *flow))
+    response = _enter(ctx, request, unquote(next), lambda: sso.finish(ctx, *flow))
     _set_cookie(request, response, _FLOW_COOKIE, "", 0)
     return response
 
 
 @router.post("/sign-out")
 def sign_out(ctx: Ctx, actor: Caller, request: Request) -> Response:
-    signing_in.sign_out(ctx, request.cookies.get(callers.COOKIE, ""))
+    sign_ins.sign_out(ctx, request.cookies.get(callers.COOKIE, ""))
     response = Response(status_code=204)
     _set_cookie(request, response, callers.COOKIE, "", 0)
     return response

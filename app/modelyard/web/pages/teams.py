@@ -8,7 +8,10 @@ from modelyard.domain import paging
 from modelyard.domain.access import Role
 from modelyard.domain.events import EventType
 from modelyard.domain.promotion import Rules
-from modelyard.services import audit, deleting, gates, teams, tokens, webhooks
+from modelyard.services.access import namespaces, tokens, users
+from modelyard.services.aliases import gates
+from modelyard.services.events import audit, webhooks
+from modelyard.services.versions import trash
 from modelyard.web.forms import filters
 from modelyard.web.rendering import render
 
@@ -17,16 +20,16 @@ router = APIRouter()
 
 @router.get("/namespaces")
 def namespaces_page(ctx: Ctx, actor: Caller, request: Request, window: Window) -> Response:
-    return render(request, "namespaces", actor, page=teams.list_namespaces(ctx, actor, window))
+    return render(request, "namespaces", actor, page=namespaces.list_namespaces(ctx, actor, window))
 
 
 @router.get(NAMESPACE)
 def namespace_page(
     ctx: Ctx, actor: Caller, request: Request, namespace: NamespaceName, window: Window
 ) -> Response:
-    team, members, hooks = teams.get_namespace(ctx, actor, namespace), None, []
+    team, members, hooks = namespaces.get_namespace(ctx, actor, namespace), None, []
     if actor.has(Role.MAINTAINER, namespace):
-        members = teams.list_members(ctx, actor, namespace, window)
+        members = namespaces.list_members(ctx, actor, namespace, window)
         hooks = [
             (hook, webhooks.list_deliveries(ctx, actor, namespace, hook.id, paging.Window(5)).items)
             for hook in webhooks.list_webhooks(ctx, actor, namespace, paging.Window()).items
@@ -37,7 +40,7 @@ def namespace_page(
 
 @router.get("/users")
 def users_page(ctx: Ctx, actor: Caller, request: Request, window: Window) -> Response:
-    return render(request, "users", actor, page=teams.list_users(ctx, actor, window))
+    return render(request, "users", actor, page=users.list_users(ctx, actor, window))
 
 
 @router.get("/tokens")
@@ -47,7 +50,7 @@ def tokens_page(ctx: Ctx, actor: Caller, request: Request, window: Window) -> Re
 
 @router.get("/trash")
 def trash_page(ctx: Ctx, actor: Caller, request: Request, window: Window) -> Response:
-    return render(request, "trash", actor, page=deleting.list_trash(ctx, actor, None, window))
+    return render(request, "trash", actor, page=trash.list_trash(ctx, actor, None, window))
 
 
 @router.get("/audit")

@@ -10,7 +10,8 @@ from modelyard.domain.paging import Window
 from modelyard.domain.versions import Version
 from modelyard.errors import Unsupported
 from modelyard.formats.registry import FORMATS
-from modelyard.services import browsing, gates, tensors
+from modelyard.services.aliases import approvals
+from modelyard.services.versions import queries, tensors
 from modelyard.web import charts, graph
 from modelyard.web.forms import ROWS
 from modelyard.web.rendering import render
@@ -29,13 +30,13 @@ def _with_holders(
     ctx: Ctx, actor: Actor, name: names.ModelName, version: Version, layers: list[Layer]
 ) -> list[Layer]:
     """A later page starts inside other layers."""
-    return layers and browsing.list_ancestors(ctx, actor, name, version.number, layers[0]) + layers
+    return layers and queries.list_ancestors(ctx, actor, name, version.number, layers[0]) + layers
 
 
 @router.get(VERSION)
 def version_page(ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request) -> Response:
-    version = browsing.get_version(ctx, actor, name, ref)
-    layers = browsing.list_layers(ctx, actor, name, version.number, Window(15))
+    version = queries.get_version(ctx, actor, name, ref)
+    layers = queries.list_layers(ctx, actor, name, version.number, Window(15))
     return _tab(
         request,
         "overview",
@@ -43,8 +44,8 @@ def version_page(ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request
         version,
         layers=layers,
         tree=display.tree(layers.items),
-        approvals=gates.list_approvals(ctx, actor, name, version.number),
-        lineage=browsing.list_descents(ctx, actor, name, [version.number]),
+        approvals=approvals.list_approvals(ctx, actor, name, version.number),
+        lineage=queries.list_descents(ctx, actor, name, [version.number]),
     )
 
 
@@ -52,8 +53,8 @@ def version_page(ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request
 def layers_page(
     ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request, cursor: str | None = None
 ) -> Response:
-    version = browsing.get_version(ctx, actor, name, ref)
-    layers = browsing.list_layers(ctx, actor, name, version.number, Window(2 * ROWS, cursor))
+    version = queries.get_version(ctx, actor, name, ref)
+    layers = queries.list_layers(ctx, actor, name, version.number, Window(2 * ROWS, cursor))
     tree = display.tree(_with_holders(ctx, actor, name, version, layers.items))
     return _tab(request, "layers", actor, version, layers=layers, tree=tree)
 
@@ -62,8 +63,8 @@ def layers_page(
 def graph_page(
     ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request, cursor: str | None = None
 ) -> Response:
-    version = browsing.get_version(ctx, actor, name, ref)
-    layers = browsing.list_layers(ctx, actor, name, version.number, Window(GRAPH_LAYERS, cursor))
+    version = queries.get_version(ctx, actor, name, ref)
+    layers = queries.list_layers(ctx, actor, name, version.number, Window(GRAPH_LAYERS, cursor))
     picture = None
     if layers.items and FORMATS[version.format].has_graph:
         picture = graph.draw(_with_holders(ctx, actor, name, version, layers.items))
@@ -74,8 +75,8 @@ def graph_page(
 def tensors_page(
     ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request, cursor: str | None = None
 ) -> Response:
-    version = browsing.get_version(ctx, actor, name, ref)
-    listed = browsing.list_tensors(ctx, actor, name, version.number, Window(ROWS, cursor))
+    version = queries.get_version(ctx, actor, name, ref)
+    listed = queries.list_tensors(ctx, actor, name, version.number, Window(ROWS, cursor))
     return _tab(request, "tensors", actor, version, tensors=listed)
 
 

@@ -1,0 +1,1 @@
+"""What a server process is made of: its connections, threads and limits."""

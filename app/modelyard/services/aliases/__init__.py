@@ -1,0 +1,1 @@
+"""Moving aliases, and the gates and approvals that guard them."""

@@ -1,0 +1,70 @@
+"""Ends reservations. Whatever is first written under a manifest's key decides how."""
+
+from contextlib import suppress
+from datetime import timedelta
+
+from modelyard.catalog import aliases, events, models, reservations, trash
+from modelyard.catalog.database import Connection
+from modelyard.catalog.reservations import Reservation
+from modelyard.domain import clock, states
+from modelyard.errors import GateFailed, ModelyardError, Unavailable
+from modelyard.runtime.context import Context
+from modelyard.services.aliases import moves
+from modelyard.services.upkeep import consistency
+from modelyard.store import keys, records
+
+PATIENCE = timedelta(minutes=2)
+
+
+def complete(ctx: Context, reservation: Reservation) -> None:
+    """Write the manifest and make the version visible. Safe to repeat, also side by side."""
+    if not _settle(ctx, reservation, reservation.manifest):
+        raise Unavailable("the push stalled for so long that it was given up; try again")
+
+
+def settle_abandoned(ctx: Context, patience: timedelta = PATIENCE) -> None:
+    """Complete each push that died after writing its manifest, and drop the others."""
+    with ctx.db.read() as db:
+        abandoned = reservations.made_before(db, clock.now() - patience)
+    for reservation in abandoned:
+        consistency.verify_store(ctx)
+        with suppress(GateFailed):
+            _settle(ctx, reservation, records.VOID)
+
+
+def _settle(ctx: Context, reservation: Reservation, proposal: bytes) -> bool:
+    record = keys.Record(reservation.model, reservation.number)
+    outcome = proposal if ctx.store.create(record.key, proposal) else ctx.store.get(record.key)
+    if outcome is None:
+        raise Unavailable("the store refused a manifest, and then did not have it; try again")
+    written = outcome == reservation.manifest
+    error: ModelyardError | None = None
+    with ctx.db.write() as tx:
+        model_id = models.lock(tx, reservation.model)
+        if reservations.end(tx, reservation.id, states.LIVE if written else states.VOID):
+            if written:
+                error = _announce(tx, model_id, reservation)
+            else:
+                reservations.void(tx, reservation.id)
+                trash.empty(tx, reservation.id)
+                error = None if outcome == records.VOID else consistency.note_behind(tx, record)
+    if error:
+        raise error
+    return written
+
+
+def _announce(tx: Connection, model_id: int, reservation: Reservation) -> GateFailed | None:
+    _, model, number, author, _, alias = reservation
+    models.touch(tx, model_id)
+    events.record(tx, "version.created", author, model, number)
+    last = aliases.last_step(tx, model_id, alias) if alias else None
+    # Pushes can finish out of order; the later version keeps the alias.
+    if alias and not (last and (last.version or 0) > number):
+        try:
+            moves.move(
+                tx, author, model, model_id, reservation, moves.Request(alias, reason="pushed")
+            )
+        except GateFailed as failure:  # The alias or its gate changed in the last moment.
+            detail = f"{model}@{number} was stored, but {failure}"
+            return GateFailed(detail, **failure.facts, version=number)
+    return None

@@ -1,0 +1,1 @@
+"""Keeping the catalog and the store sound: garbage collection, checks, backup and rebuild."""

@@ -1,0 +1,46 @@
+"""Making a registry ready to serve."""
+
+import threading
+
+import sqlalchemy as sa
+
+from modelyard.errors import CatalogMismatch
+from modelyard.runtime.context import Context, log, logging_failure
+from modelyard.services.access import tokens
+from modelyard.services.upkeep import consistency
+from modelyard.store import keys
+
+_COMPARE_SECONDS = 10
+
+
+def prepare(ctx: Context) -> bool:
+    """Make the catalog and store ready. True if the admin's token is in the token file."""
+    from modelyard.catalog.migrate import migrate  # Workers need not load Alembic.
+
+    migrate(ctx.db)
+    try:
+        consistency.verify_store(ctx)
+    except CatalogMismatch as mismatch:
+        log.error("%s", mismatch)  # Pulls may still work, so the server starts.
+        ctx.compared.set()
+    else:
+        _compare(ctx)
+    return tokens.ensure_admin_token(ctx)
+
+
+def _compare(ctx: Context) -> None:
+    """Find out whether the catalog is behind. With a very large store that ends after the start."""
+
+    def compare() -> None:
+        with logging_failure("comparing the catalog with the store"):
+            consistency.verify_current(ctx)
+        ctx.compared.set()
+
+    threading.Thread(target=compare, daemon=True).start()
+    ctx.compared.wait(_COMPARE_SECONDS)
+
+
+def check_ready(ctx: Context) -> None:
+    with ctx.db.read() as db:
+        db.execute(sa.select(1))
+    ctx.store.get(keys.MARKER_KEY)

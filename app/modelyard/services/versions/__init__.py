@@ -1,0 +1,1 @@
+"""Reading, comparing, editing and deleting versions."""

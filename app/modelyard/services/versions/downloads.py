@@ -1,0 +1,161 @@
+"""A version's files as downloads of known length, of which any range can be read."""
+
+import tarfile
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+
+from modelyard.catalog import chunks, contents
+from modelyard.catalog.contents import StoredFile
+from modelyard.catalog.versions import Located
+from modelyard.domain.access import Actor
+from modelyard.domain.chunks import ChunkName, Extent
+from modelyard.domain.description import OPAQUE
+from modelyard.domain.names import ModelName, Ref
+from modelyard.domain.paths import parse_path
+from modelyard.domain.transfers import Layout
+from modelyard.errors import NotFound, SeveralFiles
+from modelyard.formats.base import Data, Stream
+from modelyard.runtime.context import Context
+from modelyard.services import chunking
+from modelyard.services.versions import queries
+
+_WORTH_A_SEND = 256 << 10
+
+
+Segment = bytes | Extent | Stream
+
+
+@dataclass(frozen=True, slots=True)
+class Download:
+    version: Located
+    filename: str
+    etag: str
+    segments: Sequence[Segment]
+    media_type: str = "application/octet-stream"
+    sha256: str | None = None
+
+    @property
+    def size(self) -> int:
+        return sum(map(_length, self.segments))
+
+
+def content(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Download:
+    with ctx.db.read() as db:
+        version = queries.locate(db, actor, name, ref)
+        found = contents.all_files(
+            db, version.id, "uninspected" if version.format == OPAQUE else "model"
+        )
+    if len(found) != 1:
+        paths = [file.info.path for file in found]
+        raise SeveralFiles(
+            f"the model in {version} is {len(paths)} files ({', '.join(paths[:20])}); "
+            "get each from files/PATH, or all from archive.tar",
+            files=paths,
+        )
+    return _whole(version, found[0])
+
+
+def file(ctx: Context, actor: Actor, name: ModelName, ref: Ref, path: str) -> Download:
+    with ctx.db.read() as db:
+        version = queries.locate(db, actor, name, ref)
+        found = contents.find_file(db, version.id, parse_path(path))
+    if found is None:
+        raise NotFound(
+            f"{version} has no file {path!r}", missing="file", version_id=version.public_id
+        )
+    return _whole(version, found)
+
+
+def archive(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Download:
+    """A tar file. It has the same bytes every time, so that a download can resume."""
+    with ctx.db.read() as db:
+        version = queries.locate(db, actor, name, ref)
+        found = contents.all_files(db, version.id)
+    # In the order in which they were cut, so that each shared chunk is read once.
+    found.sort(key=lambda file: file.info.path)
+    segments: list[Segment] = []
+    for info, body in found:
+        member = tarfile.TarInfo(info.path)
+        member.size, member.mtime = info.size, int(version.created_at.timestamp())
+        padding = bytes(-member.size % tarfile.BLOCKSIZE)
+        segments += [member.tobuf(tarfile.PAX_FORMAT, "utf-8"), *body, padding]
+    segments.append(bytes(2 * tarfile.BLOCKSIZE))
+    filename = f"{version.model.name}-{version.number}.tar"
+    return Download(version, filename, f"{version.public_id}-tar", segments, "application/x-tar")
+
+
+def layout(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Layout:
+    with ctx.db.read() as db:
+        version = queries.locate(db, actor, name, ref)
+        sizes, found = chunks.of_version(db, version.id), contents.all_files(db, version.id)
+    digests = {each: ChunkName.parse(each).digest for each in sizes}
+    files = {info.path: [e._replace(chunk=digests[e.chunk]) for e in runs] for info, runs in found}
+    return Layout({digests[each]: size for each, size in sizes.items()}, files)
+
+
+def chunk(ctx: Context, actor: Actor, name: ModelName, ref: Ref, digest: str) -> Download:
+    """Only through a version that has it: a digest alone opens nothing."""
+    with ctx.db.read() as db:
+        version = queries.locate(db, actor, name, ref)
+        found = chunks.of_version(db, version.id, digest)
+    if not found:
+        raise NotFound(f"{version} has no such chunk", missing="chunk")
+    return Download(
+        version, digest, digest, [Extent(each, 0, size) for each, size in found.items()]
+    )
+
+
+def _whole(version: Located, file: StoredFile) -> Download:
+    info = file.info
+    name = info.path.rpartition("/")[2]
+    return Download(version, name, info.sha256, file.extents, sha256=info.sha256)
+
+
+def read(ctx: Context, download: Download, start: int, end: int) -> Generator[Data, None, None]:
+    """A range of the download, in pieces that are large enough to send."""
+    small = bytearray()
+    with closing(_read(ctx, download, start, end)) as pieces:
+        for piece in pieces:
+            if len(piece) < _WORTH_A_SEND:
+                small += piece
+            if len(small) >= 4 * _WORTH_A_SEND or (small and len(piece) >= _WORTH_A_SEND):
+                yield bytes(small)
+                small.clear()
+            if len(piece) >= _WORTH_A_SEND:
+                yield piece
+    if small:
+        yield bytes(small)
+
+
+def _read(ctx: Context, download: Download, start: int, end: int) -> Generator[Data, None, None]:
+    wanted: list[Extent | Iterable[Data]] = []
+    position = 0
+    for segment in download.segments:
+        first, last = max(start - position, 0), min(end - position, _length(segment))
+        position += _length(segment)
+        if first >= last:
+            continue
+        if isinstance(segment, Extent):
+            wanted.append(Extent(segment.chunk, segment.offset + first, last - first))
+        elif isinstance(segment, Stream):
+            wanted.append(_computed(segment, first, last))
+        else:
+            wanted.append([segment[first:last]])
+    extents = [each for each in wanted if isinstance(each, Extent)]
+    with closing(chunking.read(ctx, download.version.model.namespace, extents)) as stored:
+        for each in wanted:
+            yield from [next(stored)] if isinstance(each, Extent) else each
+
+
+def _computed(segment: Stream, start: int, end: int) -> Iterator[Data]:
+    position = 0
+    for piece in segment.produce():
+        yield piece[max(start - position, 0) : end - position]
+        position += len(piece)
+        if position >= end:
+            return
+
+
+def _length(segment: Segment) -> int:
+    return len(segment) if isinstance(segment, bytes) else segment.length

@@ -1,0 +1,111 @@
+"""Reading the catalog."""
+
+from modelyard.catalog import contents, lineage, models, namespaces, search, versions
+from modelyard.catalog.database import Connection
+from modelyard.catalog.versions import Located
+from modelyard.domain.access import Actor, Role
+from modelyard.domain.description import Layer, Tensor
+from modelyard.domain.names import ModelName, Ref
+from modelyard.domain.paging import Page, Window
+from modelyard.domain.search import Search, tensor_terms
+from modelyard.domain.versions import Model, Relative, Sharing, Version
+from modelyard.runtime.context import Context
+from modelyard.services.access import permissions
+
+
+def locate(db: Connection, actor: Actor, name: ModelName, ref: Ref) -> Located:
+    """Resolve a ref for a caller who wants to read the version."""
+    permissions.require(db, actor, Role.READER, name.namespace)
+    return versions.locate(db, name, ref)
+
+
+def lock(tx: Connection, actor: Actor, role: Role, name: ModelName, ref: Ref) -> Located:
+    """Resolve a ref for a caller who wants to change what is said of the version."""
+    permissions.require(tx, actor, role, name.namespace)
+    models.lock(tx, name)
+    return versions.locate(tx, name, ref)
+
+
+def list_models(
+    ctx: Context, actor: Actor, window: Window, namespace: str | None, words: list[str]
+) -> Page[Model]:
+    with ctx.db.read() as db:
+        return models.page(db, namespaces.scope(db, actor), window, namespace, words)
+
+
+def get_model(ctx: Context, actor: Actor, name: ModelName) -> Model:
+    with ctx.db.read() as db:
+        permissions.require(db, actor, Role.READER, name.namespace)
+        return models.get(db, name)
+
+
+def list_versions(ctx: Context, actor: Actor, name: ModelName, window: Window) -> Page[Version]:
+    with ctx.db.read() as db:
+        permissions.require(db, actor, Role.READER, name.namespace)
+        return versions.page(db, name, window)
+
+
+def search_versions(ctx: Context, actor: Actor, wanted: Search, window: Window) -> Page[Version]:
+    with ctx.db.read() as db:
+        return search.find(db, wanted, namespaces.scope(db, actor), window)
+
+
+def list_relatives(
+    ctx: Context, actor: Actor, name: ModelName, ref: Ref, window: Window, *, children: bool
+) -> Page[Relative]:
+    with ctx.db.read() as db:
+        version = locate(db, actor, name, ref)
+        return lineage.relatives(
+            db, version.id, namespaces.scope(db, actor), window, children=children
+        )
+
+
+def list_sharing(
+    ctx: Context, actor: Actor, name: ModelName, ref: Ref, window: Window
+) -> Page[Sharing]:
+    with ctx.db.read() as db:
+        version = locate(db, actor, name, ref)
+        terms = tensor_terms(each.info for each in contents.all_tensors(db, version.id))
+        return search.sharing(db, version.id, terms, namespaces.scope(db, actor), window)
+
+
+def get_version(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Version:
+    with ctx.db.read() as db:
+        permissions.require(db, actor, Role.READER, name.namespace)
+        return versions.get(db, name, ref)
+
+
+def list_layers(
+    ctx: Context, actor: Actor, name: ModelName, ref: Ref, window: Window
+) -> Page[Layer]:
+    with ctx.db.read() as db:
+        return contents.layer_page(db, locate(db, actor, name, ref).id, window)
+
+
+def list_tensors(
+    ctx: Context, actor: Actor, name: ModelName, ref: Ref, window: Window
+) -> Page[Tensor]:
+    with ctx.db.read() as db:
+        return contents.tensor_page(db, locate(db, actor, name, ref).id, window)
+
+
+def metric_series(
+    ctx: Context, actor: Actor, name: ModelName, metric: str, last: int, count: int
+) -> list[tuple[int, float]]:
+    with ctx.db.read() as db:
+        permissions.require(db, actor, Role.READER, name.namespace)
+        return versions.metric_series(db, models.visible_id(db, name), metric, last, count)
+
+
+def list_descents(
+    ctx: Context, actor: Actor, name: ModelName, numbers: list[int]
+) -> list[tuple[Relative, Relative]]:
+    with ctx.db.read() as db:
+        permissions.require(db, actor, Role.READER, name.namespace)
+        allowed = namespaces.scope(db, actor)
+        return lineage.descents(db, models.visible_id(db, name), numbers, allowed, 20)
+
+
+def list_ancestors(ctx: Context, actor: Actor, name: ModelName, ref: Ref, of: Layer) -> list[Layer]:
+    with ctx.db.read() as db:
+        return contents.ancestors(db, locate(db, actor, name, ref).id, of)
