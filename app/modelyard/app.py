@@ -13,42 +13,13 @@ from modelyard import __version__, web
 from modelyard.api import guards, problems
 from modelyard.api.adapters import huggingface, mlflow
 from modelyard.api.observing import Observer
-from modelyard.api.routes import (
-    catalog,
-    derivations,
-    events,
-    health,
-    promotion,
-    pulls,
-    pushes,
-    search,
-    teams,
-    tensors,
-    transfers,
-    trash,
-    trust,
-)
+from modelyard.api.routes import ROUTERS, health
 from modelyard.runtime.context import Context
 from modelyard.services.upkeep import schedule
 from modelyard.settings import Settings
 
 API_PREFIX = "/api/v1"
 HEAVY_THREADS = 8
-
-_ROUTES = (
-    catalog,
-    pulls,
-    pushes,
-    transfers,
-    search,
-    tensors,
-    derivations,
-    promotion,
-    trash,
-    teams,
-    trust,
-    events,
-)
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -88,8 +59,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     problems.install(app)
     app.add_middleware(guards.Guards, timeout=chosen.client_timeout)
     app.add_middleware(Observer)
-    for routes in _ROUTES:
-        app.include_router(routes.router, prefix=API_PREFIX)
+    for router in ROUTERS:
+        app.include_router(router, prefix=API_PREFIX)
     for other in (health, mlflow, web, huggingface):
         app.include_router(other.router)
     return app

@@ -95,3 +95,6 @@ Id = Annotated[int, Path(ge=1, lt=2**62)]
 def whole(items: list[T]) -> paging.Page[T]:
     """A short list, in the shape of all lists."""
     return paging.Page(items, None)
+
+
+Hex = Annotated[str, Path(pattern=r"^[0-9a-f]{1,64}$")]

@@ -7,7 +7,26 @@ from typing import Annotated
 import typer
 
 from modelyard import __version__, errors
-from modelyard.cli import admin, aliases, browsing, rules, server, teams, transfers, trash
+from modelyard.cli import (
+    admin,
+    aliases,
+    audit,
+    derivations,
+    gates,
+    inspection,
+    login,
+    namespaces,
+    pull,
+    push,
+    retention,
+    serve,
+    tokens,
+    trash,
+    trust,
+    users,
+    versions,
+    webhooks,
+)
 from modelyard.cli.output import group, plain
 
 EXIT_CODES: dict[int, tuple[type[errors.ModelyardError], ...]] = {
@@ -21,9 +40,26 @@ EXIT_CODES: dict[int, tuple[type[errors.ModelyardError], ...]] = {
 }
 
 app = group("A model registry that reads what it stores.")
-app.command()(server.serve)
-for commands in (transfers.app, browsing.app, aliases.app, trash.app, teams.app, rules.app):
-    app.add_typer(commands)
+app.command()(serve.serve)
+for commands in (
+    login,
+    push,
+    pull,
+    derivations,
+    versions,
+    inspection,
+    audit,
+    aliases,
+    trash,
+    gates,
+    retention,
+    users,
+    tokens,
+    namespaces,
+    trust,
+    webhooks,
+):
+    app.add_typer(commands.app)
 app.add_typer(admin.app, name="admin")
 
 

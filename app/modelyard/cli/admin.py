@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from modelyard.cli.output import DryRun, Json, emit, group
-from modelyard.cli.server import DataDir
-from modelyard.cli.starting import opened
+from modelyard.cli.serve import DataDir
+from modelyard.cli.startup import opened
 
 if TYPE_CHECKING:
     from modelyard.runtime.context import Context

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from modelyard.cli.browsing import Time
+from modelyard.cli.arguments import Time
 from modelyard.cli.output import (
     DryRun,
     Json,

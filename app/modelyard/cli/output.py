@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+
 if TYPE_CHECKING:
     from modelyard.client import Client
 
@@ -131,3 +132,7 @@ def progress(title: str) -> Iterator[Callable[[int, int], object]]:
     with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:
         task = bar.add_task(title, total=None)
         yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def given(**fields: object) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}

@@ -1,11 +1,13 @@
 """What the parts of the client share: the connection, and how names become routes."""
 
-from typing import Self
+from typing import Self, TypeVar
 
 from modelyard.client import ci, credentials
 from modelyard.client.transport import Transport
 from modelyard.domain.access import NewToken
 from modelyard.domain.names import ModelName, parse_name, parse_version
+
+T = TypeVar("T")
 
 
 class Connection:
@@ -40,3 +42,11 @@ class Connection:
 
     def _subject(self, text: str) -> str:
         return self._model(text) if "/" in text else self._namespace(text)
+
+    def _put(self, kind: type[T], collection: str, name: str, body: object) -> T:
+        return self.http.call(
+            kind, "PUT", f"{collection}/{parse_name('name', name)}", body=body, repeatable=True
+        )
+
+    def _delete(self, collection: str, name: str | int) -> None:
+        self.http.send("DELETE", f"{collection}/{parse_name('name', str(name))}")

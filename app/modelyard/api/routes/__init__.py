@@ -1,0 +1,46 @@
+"""The routes under /api/v1."""
+
+from modelyard.api.routes import (
+    aliases,
+    approvals,
+    audit,
+    derivations,
+    downloads,
+    gates,
+    namespaces,
+    push,
+    retention,
+    search,
+    sessions,
+    tensors,
+    tokens,
+    trash,
+    trust,
+    users,
+    versions,
+    webhooks,
+)
+
+ROUTERS = [
+    each.router
+    for each in (
+        versions,
+        downloads,
+        push,
+        sessions,
+        search,
+        tensors,
+        derivations,
+        aliases,
+        gates,
+        approvals,
+        trash,
+        retention,
+        users,
+        tokens,
+        namespaces,
+        trust,
+        audit,
+        webhooks,
+    )
+]

@@ -6,12 +6,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from modelyard.api import receiving
 from modelyard.api.dependencies import VERSION, Caller, Ctx, Name, Ref
-from modelyard.api.routes.pushes import (
-    IdempotencyKey,
-    VersionQuery,
-    answer,
-    retry_response,
-)
+from modelyard.api.routes.push import IdempotencyKey, VersionQuery, answer, retry_response
 from modelyard.api.sending import download_route, send
 from modelyard.api.threads import run_heavy
 from modelyard.domain.versions import QuantizedVersion, Version

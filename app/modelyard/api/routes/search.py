@@ -1,70 +1,21 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import Field
 
 from modelyard.api.dependencies import (
     VERSION,
     Caller,
     Ctx,
-    FullName,
     Name,
-    NamespaceName,
-    Paged,
     Ref,
-    Text,
-    Time,
     Window,
 )
-from modelyard.domain import search
-from modelyard.domain.options import parse_shape, parse_tag_filter
+from modelyard.api.filters import SearchQuery
 from modelyard.domain.paging import Page
 from modelyard.domain.versions import Relative, Sharing, Version
 from modelyard.services.versions import queries
 
 router = APIRouter(tags=["Search"])
-
-
-class SearchQuery(Paged):
-    q: Text = Field("", description="Words to find in the name, label, description or tags.")
-    namespace: NamespaceName | None = None
-    model: FullName | None = None
-    format: Text = ""
-    fingerprint: Text = ""
-    author: Text = ""
-    tag: list[str] = Field([], max_length=20, description="`key` or `key=value`")
-    metric: list[str] = Field([], max_length=20, description="Such as `accuracy>=0.9`.")
-    layer_type: list[Text] = Field([], max_length=20)
-    input_shape: list[str] = Field([], max_length=5)
-    output_shape: list[str] = Field([], max_length=5)
-    min_parameters: int | None = Field(None, ge=0, lt=2**62)
-    max_parameters: int | None = Field(None, ge=0, lt=2**62)
-    after: Time | None = Field(None, description="Pushed at or after this time.")
-    before: Time | None = None
-    sort: str = Field("-time", description="`time`, `size` or `metric:NAME`; `-` descends.")
-
-    def parse(self) -> search.Search:
-        named = ("fingerprint", "model", "author", "namespace", "format")
-        terms = [f"tag:{parse_tag_filter(text)}" for text in self.tag]
-        terms += [f"{name}:{value.lower()}" for name in named if (value := getattr(self, name))]
-        terms += [f"layer:{search.fold(text)}" for text in self.layer_type if text]
-        shapes = (("input", self.input_shape), ("output", self.output_shape))
-        return search.Search(
-            search.parse_words(self.q),
-            [[term] for term in terms]
-            + [
-                search.shape_terms(kind, parse_shape(text))
-                for kind, texts in shapes
-                for text in texts
-                if text
-            ],
-            list(map(search.parse_bound, self.metric)),
-            self.min_parameters,
-            self.max_parameters,
-            self.after,
-            self.before,
-            search.parse_order(self.sort),
-        )
 
 
 @router.get("/versions")

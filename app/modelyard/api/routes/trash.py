@@ -1,33 +1,22 @@
 from fastapi import APIRouter
-from pydantic import Field
 
 from modelyard.api.dependencies import (
     MODEL,
-    NAMESPACE,
     VERSION,
     Caller,
     Ctx,
     FullName,
     Name,
-    NamespaceName,
     Ref,
-    Strict,
     Window,
-    whole,
 )
-from modelyard.domain.names import MAX_NUMBER, ModelName
+from modelyard.domain.names import ModelName
 from modelyard.domain.paging import Page
-from modelyard.domain.retention import Expiring, Retention
 from modelyard.domain.trash import Trashed
 from modelyard.domain.versions import Model, Version
-from modelyard.services.versions import retention, trash
+from modelyard.services.versions import trash
 
 router = APIRouter(tags=["Trash and retention"])
-
-
-class RetentionIn(Strict):
-    keep_last: int | None = Field(None, ge=1, le=MAX_NUMBER)
-    keep_days: int | None = Field(None, ge=1, le=36_500)
 
 
 @router.delete(VERSION, status_code=204)
@@ -64,34 +53,3 @@ def list_trash(
     ctx: Ctx, actor: Caller, window: Window, model: FullName | None = None
 ) -> Page[Trashed]:
     return trash.list_trash(ctx, actor, ModelName.parse(model) if model else None, window)
-
-
-@router.get(NAMESPACE + "/retention")
-def list_retention(ctx: Ctx, actor: Caller, namespace: NamespaceName) -> Page[Retention]:
-    return whole(retention.list_rules(ctx, actor, namespace))
-
-
-@router.put(NAMESPACE + "/retention")
-def set_retention(
-    ctx: Ctx, actor: Caller, namespace: NamespaceName, body: RetentionIn, dry_run: bool = False
-) -> Expiring:
-    return Expiring(
-        retention.set_rule(ctx, actor, namespace, body.keep_last, body.keep_days, dry_run)
-    )
-
-
-@router.delete(NAMESPACE + "/retention", status_code=204)
-def remove_retention(ctx: Ctx, actor: Caller, namespace: NamespaceName) -> None:
-    retention.remove_rule(ctx, actor, namespace)
-
-
-@router.put(MODEL + "/retention")
-def set_model_retention(
-    ctx: Ctx, actor: Caller, name: Name, body: RetentionIn, dry_run: bool = False
-) -> Expiring:
-    return Expiring(retention.set_rule(ctx, actor, name, body.keep_last, body.keep_days, dry_run))
-
-
-@router.delete(MODEL + "/retention", status_code=204)
-def remove_model_retention(ctx: Ctx, actor: Caller, name: Name) -> None:
-    retention.remove_rule(ctx, actor, name)

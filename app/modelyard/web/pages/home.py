@@ -1,7 +1,7 @@
 from fastapi import APIRouter, Request, Response
 
 from modelyard.api.dependencies import Caller, Ctx, NamespaceName
-from modelyard.api.routes.search import SearchQuery
+from modelyard.api.filters import SearchQuery
 from modelyard.domain.paging import Window
 from modelyard.domain.paths import LITTER
 from modelyard.services.access import namespaces

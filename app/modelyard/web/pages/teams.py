@@ -3,7 +3,7 @@ from typing import get_args
 from fastapi import APIRouter, Request, Response
 
 from modelyard.api.dependencies import NAMESPACE, Caller, Ctx, NamespaceName, Window
-from modelyard.api.routes.events import EventQuery
+from modelyard.api.filters import EventQuery
 from modelyard.domain import paging
 from modelyard.domain.access import Role
 from modelyard.domain.events import EventType

@@ -1,30 +1,24 @@
-"""What the client uses to move only new chunks."""
-
-from typing import Annotated
+"""Upload sessions: a push in many requests, which sends only the chunks that are new."""
 
 from anyio import to_thread
-from fastapi import APIRouter, Path, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 
 from modelyard.api import receiving
-from modelyard.api.dependencies import MODEL, VERSION, Caller, Ctx, Name, Ref, Strict
-from modelyard.api.routes.pushes import FilesQuery, IdempotencyKey
-from modelyard.api.sending import download_route, send
+from modelyard.api.dependencies import MODEL, Caller, Ctx, Hex, Name, Strict
+from modelyard.api.routes.push import FilesQuery, IdempotencyKey
 from modelyard.api.threads import look_up
 from modelyard.domain.chunks import CHUNK_SIZE
 from modelyard.domain.transfers import Commit, Layout, Upload
 from modelyard.services.push import publish, sessions
 from modelyard.services.push.publish import Push
-from modelyard.services.versions import downloads
 
-router = APIRouter(tags=["Transfers"])
+router = APIRouter(tags=["Upload sessions"])
 
 UPLOAD = MODEL + "/uploads/{upload}"
 MAX_LAYOUT_BYTES = 32 << 20
-
-Hex = Annotated[str, Path(pattern=r"^[0-9a-f]{1,64}$")]
 
 
 class UploadIn(Strict):
@@ -70,16 +64,3 @@ async def commit_upload(
     )
     response.status_code = 200 if commit.version else 202
     return commit
-
-
-@router.get(VERSION + "/layout")
-def get_layout(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> Layout:
-    return downloads.layout(ctx, actor, name, ref)
-
-
-@download_route(router, VERSION + "/chunks/{digest}")
-def get_chunk(
-    ctx: Ctx, actor: Caller, name: Name, ref: Ref, digest: Hex, request: Request
-) -> Response:
-    """One of the chunks in the version's layout."""
-    return send(ctx, request, downloads.chunk(ctx, actor, name, ref, digest))

@@ -24,7 +24,7 @@ from modelyard.domain.search import parse_words
 from modelyard.domain.versions import Model, Version
 from modelyard.services.versions import diffs, edits, queries
 
-router = APIRouter(tags=["Catalog"])
+router = APIRouter(tags=["Models and versions"])
 
 
 class ModelIn(Strict):

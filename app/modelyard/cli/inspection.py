@@ -1,12 +1,12 @@
-"""Looking at models, on a server or in local files."""
+"""Commands that look inside a model, on a server or in local files."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from modelyard.cli.output import Json, Limit, Version, client, emit, group, listing, note, table
-from modelyard.cli.transfers import Format, InputShapes, Pairs, Primary
+from modelyard.cli.arguments import Format, InputShapes, Primary
+from modelyard.cli.output import Json, client, emit, group, note, table
 from modelyard.errors import InvalidModel, InvalidRequest
 
 if TYPE_CHECKING:
@@ -14,47 +14,8 @@ if TYPE_CHECKING:
 
 app = group()
 
-Many = Annotated[list[str] | None, typer.Option(help="Repeatable.")]
+
 Either = Annotated[str, typer.Argument(help="A file or folder, or NAMESPACE/MODEL@REF.")]
-Time = Annotated[str | None, typer.Option(help="Such as 2027-01-31 or 2027-01-31T09:30Z.")]
-
-_VERSION_FIELDS = ("label", "aliases", "format", "size", "metrics", "created_at", "created_by")
-
-
-@app.command()
-def ls(
-    name: Annotated[
-        str, typer.Argument(help="A namespace for its models, or a model for its versions.")
-    ] = "",
-    limit: Limit = 100,
-    as_json: Json = False,
-) -> None:
-    """List models or versions."""
-    if "/" in name.strip("/"):
-        listing(client().versions(name), as_json, "number", *_VERSION_FIELDS, limit=limit)
-    else:
-        fields = ("name", "latest", "aliases", "format", "size", "updated_at")
-        listing(client().models(name.strip("/") or None), as_json, *fields, limit=limit)
-
-
-@app.command()
-def show(version: Version, as_json: Json = False) -> None:
-    """Show a version and its files."""
-    from modelyard.cli import reports
-
-    found = client().resolve(version)
-    files = table(
-        ["file", "size", "role", "sha256"],
-        ([f.path, f.size, f.role, f.sha256] for f in found.files),
-    )
-    emit(
-        found,
-        as_json,
-        *reports.facts(found),
-        "",
-        *files,
-        *(["", found.description] if found.description else []),
-    )
 
 
 @app.command()
@@ -139,100 +100,6 @@ def diff(
         *([reports.markdown(None, found)] if markdown else reports.diff_lines(found)),
     )
     raise typer.Exit(4 if check and not found.compatible else 0)
-
-
-@app.command()
-def search(
-    words: Annotated[list[str] | None, typer.Argument()] = None,
-    namespace: str | None = None,
-    model: str | None = None,
-    format: str | None = None,
-    tag: Annotated[list[str] | None, typer.Option(help="KEY or KEY=VALUE.")] = None,
-    metric: Annotated[list[str] | None, typer.Option(help="Such as 'accuracy>=0.9'.")] = None,
-    layer_type: Many = None,
-    input_shape: Many = None,
-    output_shape: Many = None,
-    min_parameters: int | None = None,
-    max_parameters: int | None = None,
-    fingerprint: str | None = None,
-    author: str | None = None,
-    after: Time = None,
-    before: Time = None,
-    sort: Annotated[str, typer.Option(help="time, size or metric:NAME; '-' descends.")] = "-time",
-    limit: Limit = 100,
-    as_json: Json = False,
-) -> None:
-    """Find versions."""
-    filters = {
-        key: value for key, value in locals().items() if key not in ("words", "limit", "as_json")
-    }
-    listing(
-        client().search(" ".join(words or ()), **filters),
-        as_json,
-        "model",
-        "number",
-        *_VERSION_FIELDS,
-        limit=limit,
-    )
-
-
-@app.command()
-def edit(
-    name: Annotated[str, typer.Argument(metavar="NAMESPACE/MODEL[@REF]")],
-    description: str | None = None,
-    tag: Pairs = None,
-    metric: Pairs = None,
-    remove_tag: Many = None,
-    remove_metric: Many = None,
-    as_json: Json = False,
-) -> None:
-    """Change a version's description, tags and metrics, or a model's description."""
-    from modelyard.domain.options import parse_options
-
-    said = parse_options(tag=tag or (), metric=metric or ())
-    tags, metrics = (
-        dict.fromkeys(remove_tag or ()) | said.tags,
-        dict.fromkeys(remove_metric or ()) | said.metrics,
-    )
-    if "@" not in name and (tags or metrics or description is None):
-        raise InvalidRequest(
-            "a model has only a description; for a version, write NAMESPACE/MODEL@REF"
-        )
-    edited = (
-        client().edit(name, description, tags, metrics)
-        if "@" in name
-        else client().describe(name, description or "")
-    )
-    emit(edited, as_json, f"Edited {name}")
-
-
-@app.command()
-def events(
-    namespace: str | None = None,
-    model: str | None = None,
-    type: str | None = None,
-    actor: str | None = None,
-    after: Time = None,
-    before: Time = None,
-    limit: Limit = 100,
-    as_json: Json = False,
-) -> None:
-    """Show the audit log."""
-    found = client().events(
-        namespace=namespace, model=model, type=type, actor=actor, after=after, before=before
-    )
-    listing(
-        found,
-        as_json,
-        "time",
-        "actor",
-        "type",
-        "namespace",
-        "model",
-        "version",
-        "data",
-        limit=limit,
-    )
 
 
 def _is_local(source: str) -> bool:

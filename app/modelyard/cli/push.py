@@ -1,39 +1,16 @@
-"""Logging in, pushing and pulling."""
+"""The `push` command."""
 
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from modelyard.cli.output import Json, Model, Version, client, emit, group, note, progress
+from modelyard.cli.arguments import Format, InputShapes, Pairs, Primary
+from modelyard.cli.output import Json, Model, client, emit, group, note, progress
 from modelyard.errors import Conflict, NotFound
 
 app = group()
-
-Pairs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Repeatable.")]
-InputShapes = Annotated[
-    list[str] | None, typer.Option("--input-shape", help="One for each input, such as 2x3x32x32.")
-]
-Format = Annotated[
-    str | None, typer.Option(help="The format to describe; or opaque, to check nothing.")
-]
-Primary = Annotated[str | None, typer.Option(help="The model file to describe, of several.")]
-
-
-@app.command()
-def login(url: str, as_json: Json = False) -> None:
-    """Save a token for a server. It is asked for, or read from standard input."""
-    from modelyard.client import Client, credentials
-
-    token = typer.prompt("Token", hide_input=True) if sys.stdin.isatty() else sys.stdin.readline()
-    if not token.strip():
-        raise typer.BadParameter("no token was given")
-    connected = Client(url, token)
-    actor = connected.me()
-    credentials.save_login(connected.http.url, token.strip())
-    emit(actor, as_json, f"Logged in to {connected.http.url} as {actor.name}.")
 
 
 @app.command()
@@ -101,59 +78,3 @@ def push(
         diff = connected.diff(f"{baseline.model}@{baseline.number}", name) if baseline else None
         with summary.open("a", encoding="utf-8") as file:
             file.write(reports.markdown(version, diff))
-
-
-@app.command()
-def pull(
-    version: Version,
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="The folder.", show_default="the model's name"),
-    ] = None,
-    as_json: Json = False,
-) -> None:
-    """Write a version's files into a folder. Only what the folder lacks is fetched."""
-    from modelyard.domain import display, names
-
-    with progress("Pulling") as bar:
-        found, folder, fetched, notes = client().pull(
-            version, output or names.parse_version(version)[0].name, bar
-        )
-    for each in notes:
-        note(each)
-    sizes = f"{display.size(found.size)}; fetched {display.size(fetched)}"
-    emit(found, as_json, f"Pulled {found.model}@{found.number} into {folder} ({sizes})")
-
-
-@app.command()
-def quantize(
-    version: Version, label: str | None = None, alias: str | None = None, as_json: Json = False
-) -> None:
-    """Make an int8 version of a BigDL model."""
-    from modelyard.domain import display
-
-    made = client().quantize(version, label=label, alias=alias)
-    dense = [
-        f"{each.path} stays dense: {each.kept_dense}"
-        for each in made.report.layers
-        if each.kept_dense
-    ]
-    emit(
-        made,
-        as_json,
-        f"Made {made.model}@{made.number}, {display.size(made.report.bytes_saved)} smaller",
-        *dense,
-    )
-
-
-@app.command()
-def reweight(
-    version: Version,
-    safetensors: Path,
-    label: str | None = None,
-    alias: str | None = None,
-    as_json: Json = False,
-) -> None:
-    """Make a version of a BigDL model with the tensors of a safetensors file."""
-    made = client().reweight(version, safetensors, label=label, alias=alias)
-    emit(made, as_json, f"Made {made.model}@{made.number}")

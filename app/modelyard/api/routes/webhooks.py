@@ -1,53 +1,29 @@
-from typing import Annotated
-
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from pydantic import Field
 
 from modelyard.api.dependencies import (
     NAMESPACE,
     Caller,
     Ctx,
-    FullName,
     Id,
     NamespaceName,
-    Paged,
     Strict,
     Text,
-    Time,
     Window,
 )
-from modelyard.domain.events import Delivery, Event, EventFilter, EventType, NewWebhook, Webhook
-from modelyard.domain.names import MAX_NUMBER
+from modelyard.domain.events import Delivery, EventType, NewWebhook, Webhook
 from modelyard.domain.paging import Page
-from modelyard.services.events import audit, webhooks
+from modelyard.services.events import webhooks
 
 router = APIRouter(tags=["Events and webhooks"])
 
+
 WEBHOOK = NAMESPACE + "/webhooks/{webhook}"
-
-
-class EventQuery(Paged):
-    namespace: NamespaceName | None = None
-    model: FullName | None = None
-    version: int | None = Field(None, ge=1, le=MAX_NUMBER)
-    type: EventType | None = None
-    actor: Text | None = None
-    after: Time | None = None
-    before: Time | None = None
-
-    def parse(self) -> EventFilter:
-        return EventFilter(**self.model_dump(exclude=set(Paged.model_fields)))
 
 
 class WebhookIn(Strict):
     url: Text
     types: list[EventType] = Field([], description="Empty for all.")
-
-
-@router.get("/events")
-def list_events(ctx: Ctx, actor: Caller, query: Annotated[EventQuery, Query()]) -> Page[Event]:
-    """The audit log, newest first."""
-    return audit.list_events(ctx, actor, query.parse(), query.window)
 
 
 @router.get(NAMESPACE + "/webhooks")

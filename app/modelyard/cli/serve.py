@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from modelyard import logs
-from modelyard.cli import starting
+from modelyard.cli import startup
 from modelyard.errors import InvalidSetup
 
 DataDir = Annotated[
@@ -43,7 +43,7 @@ def serve(
     private = sys.stdout.isatty() or host == "127.0.0.1"
     with tempfile.TemporaryDirectory(prefix="modelyard-metrics-") as counters, ExitStack() as stack:
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = counters
-        spool_dir, token_file = starting.prepare(url, private=private, apart=workers > 1)
+        spool_dir, token_file = startup.prepare(url, private=private, apart=workers > 1)
         # Large tensors pass through temporary files, and /tmp is often kept in memory.
         tempfile.tempdir = os.environ["TMPDIR"] = str(spool_dir.absolute())
         if token_file:

@@ -1,10 +1,11 @@
 from fastapi import APIRouter, Request, Response
 
-from modelyard.api.dependencies import VERSION, Caller, Ctx, Name, Ref
+from modelyard.api.dependencies import VERSION, Caller, Ctx, Hex, Name, Ref
 from modelyard.api.sending import download_route, send
+from modelyard.domain.transfers import Layout
 from modelyard.services.versions import downloads
 
-router = APIRouter(tags=["Pull"])
+router = APIRouter(tags=["Downloads"])
 
 
 @download_route(router, VERSION + "/content")
@@ -24,3 +25,16 @@ def get_file(
 def get_archive(ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request) -> Response:
     """All files of the version."""
     return send(ctx, request, downloads.archive(ctx, actor, name, ref))
+
+
+@router.get(VERSION + "/layout")
+def get_layout(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> Layout:
+    return downloads.layout(ctx, actor, name, ref)
+
+
+@download_route(router, VERSION + "/chunks/{digest}")
+def get_chunk(
+    ctx: Ctx, actor: Caller, name: Name, ref: Ref, digest: Hex, request: Request
+) -> Response:
+    """One of the chunks in the version's layout."""
+    return send(ctx, request, downloads.chunk(ctx, actor, name, ref, digest))

@@ -1,0 +1,30 @@
+"""Arguments and options that several commands take."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+
+Subject = Annotated[str, typer.Argument(metavar="NAMESPACE[/MODEL]")]
+
+
+Pairs = Annotated[list[str] | None, typer.Option(metavar="KEY=VALUE", help="Repeatable.")]
+
+
+InputShapes = Annotated[
+    list[str] | None, typer.Option("--input-shape", help="One for each input, such as 2x3x32x32.")
+]
+
+
+Format = Annotated[
+    str | None, typer.Option(help="The format to describe; or opaque, to check nothing.")
+]
+
+
+Primary = Annotated[str | None, typer.Option(help="The model file to describe, of several.")]
+
+
+Many = Annotated[list[str] | None, typer.Option(help="Repeatable.")]
+
+
+Time = Annotated[str | None, typer.Option(help="Such as 2027-01-31 or 2027-01-31T09:30Z.")]

@@ -1,0 +1,77 @@
+"""The `namespaces` and `members` commands."""
+
+from typing import Annotated
+
+import typer
+
+from modelyard.cli.output import (
+    Json,
+    client,
+    emit,
+    given,
+    group,
+    listing,
+    removed,
+    subgroup,
+    table,
+)
+
+app = group()
+
+Role = Annotated[str, typer.Argument(help="reader, writer or maintainer.")]
+
+
+namespaces = subgroup(app, "namespaces", "Namespaces, their quotas and their usage.")
+
+
+@namespaces.command("ls")
+def list_namespaces(as_json: Json = False) -> None:
+    listing(client().namespaces(), as_json, "name", "open", "quota")
+
+
+@namespaces.command("set")
+def set_namespace(
+    namespace: str,
+    open: Annotated[bool | None, typer.Option("--open/--private", show_default=False)] = None,
+    quota: Annotated[str | None, typer.Option(help="Such as 500GB, or none.")] = None,
+    as_json: Json = False,
+) -> None:
+    """Make or change a namespace."""
+    limit = {} if quota is None else {"quota": None if quota.lower() == "none" else quota}
+    emit(
+        client().set_namespace(namespace, **given(open=open), **limit),
+        as_json,
+        f"Saved {namespace}",
+    )
+
+
+@namespaces.command("usage")
+def show_usage(namespace: str, as_json: Json = False) -> None:
+    used = client().usage(namespace)
+    row = [used.versions, used.logical_bytes, used.trashed_bytes, used.stored_bytes]
+    emit(
+        used, as_json, *table(["versions", "logical bytes", "trashed bytes", "stored bytes"], [row])
+    )
+
+
+members = subgroup(app, "members", "Who has which role in a namespace.")
+
+
+@members.command("ls")
+def list_members(namespace: str, as_json: Json = False) -> None:
+    listing(client().members(namespace), as_json, "user", "role")
+
+
+@members.command("set")
+def set_member(namespace: str, user: str, role: Role, as_json: Json = False) -> None:
+    emit(
+        client().set_member(namespace, user, role.lower()),
+        as_json,
+        f"{user} is a {role} in {namespace}",
+    )
+
+
+@members.command("rm")
+def remove_member(namespace: str, user: str, as_json: Json = False) -> None:
+    client().remove_member(namespace, user)
+    removed(user, as_json)
