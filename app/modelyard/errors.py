@@ -37,6 +37,10 @@ class Conflict(ModelyardError):
     code = "conflict"
 
 
+class PreconditionFailed(ModelyardError):
+    code = "precondition_failed"
+
+
 class GateFailed(ModelyardError):
     code = "gate_failed"
 

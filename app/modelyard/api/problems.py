@@ -29,6 +29,7 @@ STATUSES: dict[type[errors.ModelyardError], int] = {
     errors.Conflict: 409,
     errors.GateFailed: 409,
     errors.SeveralFiles: 409,
+    errors.PreconditionFailed: 412,
     errors.TooLarge: 413,
     errors.RangeNotSatisfiable: 416,
     errors.InvalidModel: 422,

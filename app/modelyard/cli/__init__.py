@@ -36,7 +36,7 @@ EXIT_CODES: dict[int, tuple[type[errors.ModelyardError], ...]] = {
     5: (errors.Unavailable, errors.StorageFull, errors.CatalogMismatch, errors.TooManyRequests),
     6: (errors.Unauthenticated, errors.Forbidden),
     7: (errors.NotFound,),
-    8: (errors.Conflict,),
+    8: (errors.Conflict, errors.PreconditionFailed),
 }
 
 app = group("A model registry that reads what it stores.")

@@ -1,9 +1,8 @@
 """Arguments and options that several commands take."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
-
 
 Subject = Annotated[str, typer.Argument(metavar="NAMESPACE[/MODEL]")]
 

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_json
 
-from modelyard.catalog.trash import Status
 from modelyard.domain.chunks import Extent
 from modelyard.domain.derivation import Derivation
 from modelyard.domain.options import PushOptions, Source
@@ -58,7 +57,7 @@ def manifest(
     )
 
 
-def mark(status: Status) -> bytes:
+def mark(status: Any) -> bytes:
     fields = ("state", "trashed_at", "label", "created_at")
     return to_json(
         {"format": FORMAT, "id": status.public_id, **{n: getattr(status, n) for n in fields}}

@@ -18,12 +18,12 @@ from modelyard.formats.registry import FORMATS
 from modelyard.formats.safetensors import layout
 from modelyard.formats.values import Array
 from modelyard.runtime.context import Context
-from modelyard.services import chunking
 from modelyard.services.push import publish
 from modelyard.services.push.publish import Published, Push
 from modelyard.services.push.spool import Spool
 from modelyard.services.versions import queries
 from modelyard.services.versions.downloads import Download
+from modelyard.services.versions.extents import load_extents, read_extents
 
 
 class _Source(NamedTuple):
@@ -34,7 +34,7 @@ class _Source(NamedTuple):
     def load(self, ctx: Context) -> list[File]:
         namespace = self.version.model.namespace
         return [
-            File(info.path, chunking.load(ctx, namespace, extents), verified=True)
+            File(info.path, load_extents(ctx, namespace, extents), verified=True)
             for info, extents in self.files
             if info.role == "model"
         ]
@@ -110,5 +110,5 @@ def _publish(
             spool.write(path, stream.produce())
         for info, extents in source.files:
             if info.path not in outdated:
-                spool.write(info.path, chunking.read(ctx, model.namespace, extents))
+                spool.write(info.path, read_extents(ctx, model.namespace, extents))
         return publish.publish(ctx, replace(push, options=options), spool)

@@ -34,11 +34,10 @@ from modelyard.formats.cutting import Plan
 from modelyard.formats.inspection import check_choice
 from modelyard.formats.verdict import conclude
 from modelyard.runtime.context import Context
-from modelyard.services import chunking
 from modelyard.services.access import permissions
 from modelyard.services.access.namespaces import ensure_namespace
 from modelyard.services.aliases import moves
-from modelyard.services.push import drafts
+from modelyard.services.push import chunking, drafts
 from modelyard.services.push.drafts import Draft
 from modelyard.services.push.reservations import complete
 from modelyard.services.push.spool import Spool

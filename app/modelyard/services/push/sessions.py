@@ -37,13 +37,13 @@ from modelyard.errors import (
 )
 from modelyard.formats.cutting import digest_of
 from modelyard.runtime.context import Context, logging_failure
-from modelyard.services import chunking
 from modelyard.services.access import namespaces, permissions
-from modelyard.services.push import publish
+from modelyard.services.push import chunking, publish
 from modelyard.services.push.publish import Push
 from modelyard.services.push.spool import Spool, check_file_count, check_size
 from modelyard.services.upkeep import consistency
-from modelyard.store.keys import chunk_key
+from modelyard.services.versions.extents import fetch_chunk, read_extents, schedule
+from modelyard.store import chunks as store_chunks
 
 POLL_SECONDS = 10
 HEARTBEAT = timedelta(seconds=3)
@@ -80,7 +80,7 @@ def _check(ctx: Context, layout: Layout) -> None:
             raise InvalidRequest(
                 f"each extent must lie in a listed chunk of at most {CHUNK_SIZE:,} bytes"
             )
-    read = sum(layout.chunks[digest] for digest in chunking.schedule(extents)[0])
+    read = sum(layout.chunks[digest] for digest in schedule(extents)[0])
     if len(layout.chunks) > len({extent.chunk for extent in extents}) or read > 2 * size:
         raise InvalidRequest("the chunks must be used, and in order")
 
@@ -110,7 +110,7 @@ def put_chunk(ctx: Context, slot: Slot, parts: list[bytes]) -> None:
         raise DigestMismatch("the chunk does not match its BLAKE3 digest; send it again")
     if sum(map(len, parts)) != size:
         raise Conflict(f"the chunk was announced with {size:,} bytes; begin again", missing="chunk")
-    ctx.store.put(chunk_key(namespace, chunk.name), parts)
+    store_chunks.put(ctx.store, namespace, chunk.name, parts)
     with ctx.db.write() as tx:
         # Without its lease the chunk's row may be gone, and its id another's.
         sessions.extend(tx, upload, now() + ctx.settings.upload_time)
@@ -197,7 +197,7 @@ def _assemble_and_publish(
     extents = chunking.named(layout, leased)
     with ctx.upload_slot(), Spool(ctx) as spool:
         try:
-            pieces = chunking.read(
+            pieces = read_extents(
                 ctx, model.namespace, [e for runs in extents.values() for e in runs]
             )
             for path, runs in extents.items():
@@ -205,7 +205,7 @@ def _assemble_and_publish(
         except DamagedData:
             for chunk in leased:  # Find all the damage, so that one more round mends it.
                 with suppress(DamagedData):
-                    chunking.fetch(ctx, model.namespace, chunk.name)
+                    fetch_chunk(ctx, model.namespace, chunk.name)
             raise
         # The key makes a commit that died after its push find that version again.
         push = Push(actor, model, options, key or f"upload {upload}")

@@ -14,7 +14,7 @@ from modelyard.catalog.migrate import migrate, restoring
 from modelyard.disk import disk_errors, open_privately
 from modelyard.errors import Conflict, DamagedData, InvalidRequest
 from modelyard.runtime.context import Context
-from modelyard.services import chunking
+from modelyard.store import chunks as store_chunks
 from modelyard.store import keys
 from modelyard.store.blobs import Entry, open_store
 
@@ -62,7 +62,7 @@ def copy_store(ctx: Context, url: str) -> int:
         if target.size(entry.key) == entry.size or (data := ctx.store.get(entry.key)) is None:
             return False
         chunk = keys.parse_chunk_key(entry.key)
-        if chunk and not chunking.is_intact(chunk[1], data):
+        if chunk and not store_chunks.matches(chunk[1], data):
             damaged.append(entry.key)
             return False
         target.put(entry.key, [data])

@@ -10,8 +10,8 @@ from modelyard.domain.states import LIVE, TRASHED
 from modelyard.domain.upkeep import Checked
 from modelyard.errors import CatalogMismatch, DamagedData
 from modelyard.runtime.context import Context
-from modelyard.services import chunking
 from modelyard.services.upkeep import consistency
+from modelyard.store import chunks as store_chunks
 from modelyard.store import keys, records
 
 
@@ -60,7 +60,7 @@ def _chunk_problems(ctx: Context, deep: bool, report: Checked) -> Iterator[tuple
                 "missing"
                 if data is None
                 else None
-                if chunking.is_intact(row.name, data)
+                if store_chunks.matches(row.name, data)
                 else "damaged"
             )
         size = ctx.store.size(key)

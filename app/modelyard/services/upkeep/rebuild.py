@@ -32,11 +32,11 @@ from modelyard.domain.upkeep import Rebuilt
 from modelyard.domain.versions import FileInfo, Verdict
 from modelyard.errors import CatalogMismatch, DamagedData, InvalidModel
 from modelyard.runtime.context import Context
-from modelyard.services import chunking
 from modelyard.services.aliases import moves
 from modelyard.services.push import drafts
 from modelyard.services.push.drafts import Draft
 from modelyard.services.upkeep import consistency
+from modelyard.services.versions.extents import load_extents
 from modelyard.store import keys, records
 from modelyard.store.keys import Record
 from modelyard.store.records import Manifest
@@ -202,7 +202,7 @@ def _examine(
     """A version that cannot be read now is entered all the same, so that its files are kept."""
     extents = [extent for file in sorted(manifest.files) for extent in file.extents]
     try:
-        data, files, position = chunking.load(ctx, record.model.namespace, extents), [], 0
+        data, files, position = load_extents(ctx, record.model.namespace, extents), [], 0
         for path, size, *_ in sorted(manifest.files):
             files.append(formats.File(path, data[position : (position := position + size)]))
         verdict, inspection = formats.examine(files, manifest.options)

@@ -17,8 +17,8 @@ from modelyard.domain.transfers import Layout
 from modelyard.errors import NotFound, SeveralFiles
 from modelyard.formats.base import Data, Stream
 from modelyard.runtime.context import Context
-from modelyard.services import chunking
 from modelyard.services.versions import queries
+from modelyard.services.versions.extents import read_extents
 
 _WORTH_A_SEND = 256 << 10
 
@@ -143,7 +143,7 @@ def _read(ctx: Context, download: Download, start: int, end: int) -> Generator[D
         else:
             wanted.append([segment[first:last]])
     extents = [each for each in wanted if isinstance(each, Extent)]
-    with closing(chunking.read(ctx, download.version.model.namespace, extents)) as stored:
+    with closing(read_extents(ctx, download.version.model.namespace, extents)) as stored:
         for each in wanted:
             yield from [next(stored)] if isinstance(each, Extent) else each
 

@@ -20,9 +20,9 @@ from modelyard.formats import dtypes, npy, statistics, values
 from modelyard.formats.base import Data, Stream
 from modelyard.formats.safetensors import layout
 from modelyard.runtime.context import Context
-from modelyard.services import chunking
 from modelyard.services.versions import queries
 from modelyard.services.versions.downloads import Download, Segment
+from modelyard.services.versions.extents import FileMap, fetch_chunk, load_extents
 
 
 class Reader:
@@ -30,9 +30,9 @@ class Reader:
 
     def __init__(self, ctx: Context, version: Located) -> None:
         self._ctx, self.version = ctx, version
-        self._layouts: dict[str, chunking.FileMap] = {}
+        self._layouts: dict[str, FileMap] = {}
         # Small tensors share their chunks.
-        self._fetch = lru_cache(4)(partial(chunking.fetch, ctx, version.model.namespace))
+        self._fetch = lru_cache(4)(partial(fetch_chunk, ctx, version.model.namespace))
 
     def find(self, name: str) -> StoredTensor:
         with self._ctx.db.read() as db:
@@ -51,7 +51,7 @@ class Reader:
             name, offset, length = extents[0]
             data = memoryview(self._fetch(name))[offset : offset + length]
         else:
-            data = chunking.load(self._ctx, self.version.model.namespace, extents)
+            data = load_extents(self._ctx, self.version.model.namespace, extents)
         return values.array(tensor.info.dtype, tensor.info.shape, tensor.placement, data)
 
     def numbers(self, name: str) -> values.Array:
@@ -64,13 +64,13 @@ class Reader:
                 return np.frombuffer(values.gather(npy.dequantized(*parts), size), np.float32)
         return self.array(tensor)
 
-    def _layout(self, path: str) -> chunking.FileMap:
+    def _layout(self, path: str) -> FileMap:
         if path not in self._layouts:
             with self._ctx.db.read() as db:
                 file = contents.find_file(db, self.version.id, path)
             if file is None:
                 raise NotFound(f"{self.version} is gone", missing="version")
-            self._layouts[path] = chunking.FileMap(file.extents)
+            self._layouts[path] = FileMap(file.extents)
         return self._layouts[path]
 
 

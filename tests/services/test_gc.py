@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 from modelyard.catalog import chunks, garbage, tables
-from modelyard.services import chunking
+from modelyard.services.push import chunking
 from modelyard.services.upkeep.check import check
 from modelyard.services.upkeep.gc import collect
 from tests.support.corpus import model_bytes

@@ -10,7 +10,7 @@ import pytest
 from modelyard.catalog import reservations, tables
 from modelyard.domain.clock import now
 from modelyard.errors import Unavailable
-from modelyard.services.push import reservations as reservation_service
+from modelyard.services.push import reservations as pending
 from tests.support.corpus import case, model_bytes
 from tests.support.registry import M, problem, running
 
@@ -37,7 +37,7 @@ def test_a_push_that_fails_on_a_chunk_takes_no_number(registry):
 
 def test_a_reservation_with_a_manifest_is_completed(registry):
     push_failing_at(registry, reservations, "end")
-    reservation_service.settle_abandoned(registry.ctx, timedelta(0))
+    pending.settle_abandoned(registry.ctx, timedelta(0))
     assert registry.get(f"{M}/versions/prod/content").content == MLP
 
 
@@ -45,11 +45,11 @@ def test_a_reservation_without_a_manifest_is_dropped_for_good(registry):
     push_failing_at(registry, registry.ctx.store, "create")
     with registry.ctx.db.read() as db:
         (stalled,) = reservations.made_before(db, now())
-    reservation_service.settle_abandoned(registry.ctx, timedelta(0))
+    pending.settle_abandoned(registry.ctx, timedelta(0))
     assert registry.publish(MLP, label="one")["number"] == 2
 
     with pytest.raises(Unavailable, match="given up"):  # The push was only slow, and goes on.
-        reservation_service.complete(registry.ctx, stalled)
+        pending.complete(registry.ctx, stalled)
     assert [version["number"] for version in registry.items(f"{M}/versions")] == [2]
 
 

@@ -1,0 +1,87 @@
+"""Reads the runs of stored chunks that files and tensors are made of."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from functools import partial
+from itertools import accumulate
+
+from modelyard.disk import disk_errors
+from modelyard.domain.chunks import Extent
+from modelyard.errors import DamagedData
+from modelyard.formats import values
+from modelyard.runtime.context import Context
+from modelyard.services.upkeep.damage import report_damage
+from modelyard.store import chunks as store_chunks
+
+READS_AHEAD = 4
+
+
+def fetch_chunk(ctx: Context, namespace: str, name: str) -> bytes:
+    """A whole chunk, verified."""
+    try:
+        return store_chunks.get(ctx.store, namespace, name)
+    except DamagedData as damage:
+        report_damage(ctx, namespace, name, damage.facts["fault"])
+        raise
+
+
+def schedule(extents: Sequence[Extent]) -> tuple[list[str], list[str | None]]:
+    """The chunks to load in turn, and which one to keep after each extent.
+
+    A shared chunk is kept until its last use. Cutting leaves one of those open at a time.
+    """
+    last_use = {extent.chunk: index for index, extent in enumerate(extents)}
+    keeps: list[str | None] = []
+    loads = []
+    kept = None
+    for index, (name, offset, _) in enumerate(extents):
+        if name != kept:
+            loads.append(name)
+        if last_use[name] > index and (kept is None or offset):
+            kept = name
+        elif name == kept and last_use[name] == index:
+            kept = None
+        keeps.append(kept)
+    return loads, keeps
+
+
+def read_extents(
+    ctx: Context, namespace: str, extents: Sequence[Extent]
+) -> Generator[memoryview, None, None]:
+    """The bytes of each extent in turn. No byte comes from a chunk that was not verified."""
+    loads, keeps = schedule(extents)
+    with closing(
+        ctx.readers.ahead(partial(fetch_chunk, ctx, namespace), loads, READS_AHEAD)
+    ) as loaded:
+        held: dict[str, bytes] = {}
+        for (name, offset, length), kept in zip(extents, keeps, strict=True):
+            data = held.get(name) or next(loaded)
+            if kept is None or kept == name:
+                held = {name: data} if kept else {}
+            yield memoryview(data)[offset : offset + length]
+
+
+def load_extents(ctx: Context, namespace: str, extents: Sequence[Extent]) -> memoryview:
+    """The extents' bytes in one piece; in a temporary file if they are many."""
+    with disk_errors("the data folder"):
+        return values.gather(
+            read_extents(ctx, namespace, extents), sum(each.length for each in extents)
+        )
+
+
+class FileMap:
+    """A file's extents, searchable by position."""
+
+    def __init__(self, extents: list[Extent]) -> None:
+        self.extents = extents
+        self._starts = [0, *accumulate(extent.length for extent in extents)]
+
+    def narrow(self, start: int, end: int) -> list[Extent]:
+        found = []
+        for index in range(bisect_right(self._starts, start) - 1, bisect_left(self._starts, end)):
+            (name, offset, length), position = self.extents[index], self._starts[index]
+            first, last = max(start - position, 0), min(end - position, length)
+            if first < last:
+                found.append(Extent(name, offset + first, last - first))
+        return found
