@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from modelyard.client import ci, gathering, pulling, pushing
 from modelyard.client.access import Access
@@ -13,32 +13,45 @@ from modelyard.client.gathering import Location
 from modelyard.client.retention import RetentionRules
 from modelyard.client.trash import Trash
 from modelyard.client.versions import Versions
+from modelyard.domain.options import Imported, PushOptions, Source, write_options
 from modelyard.domain.versions import QuantizedVersion, Version
 
 if TYPE_CHECKING:
-    pass
+    from typing_extensions import Unpack
 
-Shape = str | Sequence[int | None]
+
+class Options(TypedDict, total=False):
+    """The keywords of a push, for type checkers. `PushOptions` says what they mean."""
+
+    label: str | None
+    alias: str | None
+    description: str | None
+    tags: Mapping[str, str] | None
+    metrics: Mapping[str, float] | None
+    input_shapes: Sequence[str | Sequence[int | None]]
+    parents: Sequence[str]
+    format: str | None
+    primary: str | None
+    repository: str | None
+    commit: str | None
+    run: str | None
+    source: Source | None
+    empty_folders: Sequence[str]
+    executables: Sequence[str]
+    origin: str | None
+    imported: Imported | None
 
 
 def _silent(*_: object) -> None:
     pass
 
 
-def _options(
-    tags: Mapping[str, str] | None = None,
-    metrics: Mapping[str, float] | None = None,
-    input_shapes: Sequence[Shape] = (),
-    parents: Sequence[str] = (),
-    **plain: str | None,
-) -> dict[str, Any]:
-    options = {
-        "tag": [f"{key}={value}" for key, value in (tags or {}).items()],
-        "metric": [f"{key}={float(value)!r}" for key, value in (metrics or {}).items()],
-        "input_shape": [s if isinstance(s, str) else "x".join(map(str, s)) for s in input_shapes],
-        "parent": list(parents),
-    }
-    return ci.source() | {key: value for key, value in (options | plain).items() if value}
+def _texts(options: Options) -> dict[str, str | list[str]]:
+    given: dict[str, Any] = dict(options)
+    # A version that comes from elsewhere was not made by this CI job.
+    found = {} if given.get("origin") or given.get("source") else ci.source()
+    said = {name: text for name in ("repository", "commit", "run") if (text := given.pop(name, ""))}
+    return found | write_options(PushOptions(**given)) | said
 
 
 class Client(Versions, Aliases, Trash, RetentionRules, Access, Events):
@@ -46,34 +59,14 @@ class Client(Versions, Aliases, Trash, RetentionRules, Access, Events):
         self,
         model: str,
         *paths: Location,
-        label: str | None = None,
-        alias: str | None = None,
-        description: str | None = None,
-        tags: Mapping[str, str] | None = None,
-        metrics: Mapping[str, float] | None = None,
-        input_shapes: Sequence[Shape] = (),
-        parents: Sequence[str] = (),
-        format: str | None = None,
-        primary: str | None = None,
-        repository: str | None = None,
-        commit: str | None = None,
-        run: str | None = None,
         idempotency_key: str | None = None,
         progress: pushing.Progress = _silent,
         notify: Callable[[str], object] = _silent,
+        **options: "Unpack[Options]",
     ) -> pushing.Pushed:
         """Make a version of files and folders. After a failure, a rerun sends only the rest."""
-        said = {"label": label, "alias": alias, "description": description}
-        said |= {
-            "format": format,
-            "primary": primary,
-            "repository": repository,
-            "commit": commit,
-            "run": run,
-        }
-        options = _options(tags, metrics, input_shapes, parents, **said)
         attempt = partial(
-            pushing.push, self.http, self._model(model), options, idempotency_key, progress
+            pushing.push, self.http, self._model(model), _texts(options), idempotency_key, progress
         )
         return gathering.completing(gathering.gather(paths, notify), attempt, notify)
 
@@ -85,15 +78,17 @@ class Client(Versions, Aliases, Trash, RetentionRules, Access, Events):
         path = self._version(f"{found.model}@{found.number}")  # An alias may move meanwhile.
         return pulling.pull(self.http, path, found, Path(folder), progress)
 
-    def quantize(self, version: str, **options: Any) -> QuantizedVersion:
+    def quantize(self, version: str, **options: "Unpack[Options]") -> QuantizedVersion:
         """`options` are those of `push` that describe a version."""
         return self.http.call(
-            QuantizedVersion, "POST", f"{self._version(version)}/quantize", _options(**options)
+            QuantizedVersion, "POST", f"{self._version(version)}/quantize", _texts(options)
         )
 
-    def reweight(self, version: str, safetensors: Location, **options: Any) -> Version:
+    def reweight(
+        self, version: str, safetensors: Location, **options: "Unpack[Options]"
+    ) -> Version:
         path, body = f"{self._version(version)}/reweight", Path(safetensors).read_bytes()
-        return self.http.call(Version, "POST", path, _options(**options), body)
+        return self.http.call(Version, "POST", path, _texts(options), body)
 
     def converted(self, version: str, form: str) -> bytes:
         return self.http.send("GET", f"{self._version(version)}/converted/{form}").data

@@ -2,22 +2,29 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import partial
+from typing import Any, NamedTuple
 
 from modelyard.domain.derivation import Derivation
 from modelyard.domain.names import parse_new_ref
-from modelyard.domain.paths import parse_path
+from modelyard.domain.paths import PathSet, parse_path
 from modelyard.errors import InvalidRequest
 
 MAX_DESCRIPTION_LENGTH = 50_000
-MAX_PAIRS = 100
-MAX_KEY_LENGTH = 128
-MAX_VALUE_LENGTH = 500
+MAX_PAIRS = 2_000
+MAX_KEY_LENGTH = 250  # This and the next are what MLflow's registry allows.
+MAX_VALUE_LENGTH = 100_000
+MAX_PAIRS_LENGTH = 200_000
 MAX_INPUTS = 100
+MAX_MARKED_PATHS = 10_000
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f\ud800-\udfff]")
+_SECRET_PARAMETER = re.compile(
+    r"(?<=[?&;])[\w.-]*(?:password|pwd|secret|token|key|sig|credential)[\w.-]*=[^&;#]*[&;]?", re.I
+)
 _OPEN_DIMENSIONS = ("?", "-1", "n", "none", "null", "batch")
 
 InputShape = tuple[int | None, ...]
@@ -28,6 +35,15 @@ class Source:
     repository: str | None = None
     commit: str | None = None
     run: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    """What a version was in the registry that it comes from."""
+
+    number: int | None
+    created_at: datetime
+    author: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,48 +59,19 @@ class PushOptions:
     source: Source | None = None
     parents: list[str] = field(default_factory=list)
     derivation: Derivation | None = None
+    empty_folders: list[str] = field(default_factory=list)
+    executables: list[str] = field(default_factory=list)
+    origin: str | None = None
+    imported: Imported | None = None
 
-
-def parse_options(
-    *,
-    label: str | None = None,
-    alias: str | None = None,
-    description: str = "",
-    tag: Iterable[str] = (),
-    metric: Iterable[str] = (),
-    input_shape: Iterable[str] = (),
-    format: str | None = None,
-    primary: str | None = None,
-    repository: str = "",
-    commit: str = "",
-    run: str = "",
-    parent: Iterable[str] = (),
-) -> PushOptions:
-    options = PushOptions(
-        label=parse_new_ref("label", label) if label else None,
-        alias=parse_new_ref("alias", alias) if alias else None,
-        description=parse_description(description),
-        tags=parse_pairs("tag", tag),
-        metrics={
-            key: parse_metric(key, text) for key, text in parse_pairs("metric", metric).items()
-        },
-        input_shapes=[parse_shape(text) for text in input_shape],
-        format=format.strip().lower() if format else None,
-        primary=parse_path(primary) if primary else None,
-        source=_parse_source(repository, commit, run),
-        parents=sorted({parse_text("parent", text, 200).lower() for text in parent}),
-    )
-    if options.label and options.label == options.alias:
-        raise InvalidRequest(f"{options.label!r} cannot be both a label and an alias")
-    if max(len(options.input_shapes), len(options.parents)) > MAX_INPUTS:
-        raise InvalidRequest(f"input_shape or parent is given more than {MAX_INPUTS} times")
-    return options
-
-
-def _parse_source(*texts: str) -> Source | None:
-    # A CI job's remote URL often has its token in it.
-    parts = [re.sub(r"://[^/]*@", "://", parse_text("source", text, 2000)) for text in texts]
-    return Source(*(part or None for part in parts)) if any(parts) else None
+    def check_paths(self, files: Collection[str]) -> None:
+        """The empty folders and the executables must agree with the version's files."""
+        if strangers := set(self.executables).difference(files):
+            raise InvalidRequest(f"the executable {min(strangers)!r} is not one of the files")
+        if self.empty_folders:
+            paths = PathSet()
+            for path in (*files, *self.empty_folders):
+                paths.add(path)
 
 
 def parse_text(kind: str, text: str, longest: int) -> str:
@@ -127,9 +114,18 @@ def parse_pairs(kind: str, texts: Iterable[str]) -> dict[str, str]:
         value = parse_tag_value(key, rest)
         if pairs.setdefault(key, value) != value:
             raise InvalidRequest(f"the {kind} {key!r} is given twice, with different values")
-    if len(pairs) > MAX_PAIRS:
-        raise InvalidRequest(f"a version can have at most {MAX_PAIRS} {kind}s")
+    check_pairs(kind, pairs)
     return dict(sorted(pairs.items()))
+
+
+def check_pairs(kind: str, pairs: Mapping[str, object]) -> None:
+    """The limits on all the tags of one version, or on all its metrics."""
+    if len(pairs) > MAX_PAIRS:
+        raise InvalidRequest(f"a version can have at most {MAX_PAIRS:,} {kind}s")
+    if sum(len(key) + len(str(value)) for key, value in pairs.items()) > MAX_PAIRS_LENGTH:
+        raise InvalidRequest(
+            f"the names and values of all {kind}s are longer than {MAX_PAIRS_LENGTH:,} characters"
+        )
 
 
 def parse_metric(key: str, text: str | float) -> float:
@@ -166,3 +162,136 @@ def parse_time(text: str) -> datetime:
         raise InvalidRequest(
             f"write the time {text[:100]!r} as in 2027-01-31 or 2027-01-31T09:30:00Z"
         ) from None
+
+
+def _parse_address(kind: str, text: str) -> str | None:
+    # A CI job's remote URL often has its token in it, and a database's has its password.
+    address = re.sub(r"://[^/]*@", "://", parse_text(kind, text, 2000))
+    return _SECRET_PARAMETER.sub("", address).rstrip("?&") or None
+
+
+def _parse_metrics(texts: list[str]) -> dict[str, float]:
+    return {key: parse_metric(key, text) for key, text in parse_pairs("metric", texts).items()}
+
+
+def _parse_number(text: str) -> int:
+    if not re.fullmatch(r"[1-9][0-9]{0,8}", text.strip()):
+        raise InvalidRequest(f"imported_number must be from 1 to 999999999, not {text[:100]!r}")
+    return int(text)
+
+
+def _parse_author(text: str) -> str:
+    return " ".join(parse_text("imported author", text, 200).split())
+
+
+def _parse_paths(texts: list[str]) -> list[str]:
+    return sorted({parse_path(text) for text in texts})
+
+
+def _write_pairs(pairs: Mapping[str, object]) -> list[str]:
+    for key in pairs:
+        parse_key("tag or metric", str(key))  # With a '=', it would arrive as another name.
+    return [f"{key}={value}" for key, value in pairs.items()]
+
+
+def _write_shapes(shapes: Iterable[str | Iterable[int | None]]) -> list[str]:
+    return [s if isinstance(s, str) else "x".join(map(str, s)) for s in shapes]
+
+
+def _write_each(values: Iterable[object]) -> list[str]:
+    return [values] if isinstance(values, str) else [str(value) for value in values]
+
+
+class Parameter(NamedTuple):
+    """One option as text: in a URL's query, in an upload session, or on a command line."""
+
+    name: str
+    field: str
+    """Its place in `PushOptions`."""
+    help: str
+    parse: Callable[[Any], Any]
+    write: Callable[[Any], str | list[str]] = str
+    repeats: int | None = None
+    """How often it may be given, if its text is a list."""
+    about_files: bool = False
+    """True if it means nothing to a version that the server derives from another."""
+
+
+# fmt: off
+PARAMETERS = (
+    Parameter("label", "label", "A permanent name, such as `1.4.0`.",
+              partial(parse_new_ref, "label")),
+    Parameter("alias", "alias", "An alias to move to the new version.",
+              partial(parse_new_ref, "alias")),
+    Parameter("description", "description", "In Markdown.", parse_description),
+    Parameter("tag", "tags", "`key=value`", partial(parse_pairs, "tag"), _write_pairs, MAX_PAIRS),
+    Parameter("metric", "metrics", "`key=number`", _parse_metrics,
+              lambda metrics: _write_pairs({k: parse_metric(k, v) for k, v in metrics.items()}),
+              MAX_PAIRS),
+    Parameter("input_shape", "input_shapes", "One for each input, such as `2x3x32x32`.",
+              lambda texts: [parse_shape(text) for text in texts], _write_shapes, MAX_INPUTS),
+    Parameter("parent", "parents", "A ref, or `team/model@ref`.",
+              lambda texts: sorted({parse_text("parent", text, 200).lower() for text in texts}),
+              _write_each, MAX_INPUTS),
+    Parameter("repository", "source.repository", "The repository of the code that made it.",
+              partial(_parse_address, "repository")),
+    Parameter("commit", "source.commit", "That code's commit.", partial(_parse_address, "commit")),
+    Parameter("run", "source.run", "The CI run, best as its URL.", partial(_parse_address, "run")),
+    Parameter("format", "format",
+              "The format to describe, or `opaque` to store the files uninspected.",
+              lambda text: text.strip().lower(), about_files=True),
+    Parameter("primary", "primary", "The model to describe, if there are several.",
+              parse_path, about_files=True),
+    Parameter("empty_folder", "empty_folders", "The path of a folder that has no files.",
+              _parse_paths, _write_each, MAX_MARKED_PATHS, about_files=True),
+    Parameter("executable", "executables", "The path of a file that is a program.",
+              _parse_paths, _write_each, MAX_MARKED_PATHS, about_files=True),
+    Parameter("origin", "origin", "Where a copied or imported version came from.",
+              partial(_parse_address, "origin"), about_files=True),
+    Parameter("imported_number", "imported.number", "The number that an imported version had.",
+              _parse_number, about_files=True),
+    Parameter("imported_at", "imported.created_at", "When an imported version was made.",
+              parse_time, datetime.isoformat, about_files=True),
+    Parameter("imported_author", "imported.author", "Who made an imported version.",
+              _parse_author, about_files=True),
+)
+# fmt: on
+
+_BY_NAME = {parameter.name: parameter for parameter in PARAMETERS}
+
+
+def parse_options(**texts: str | Collection[str] | None) -> PushOptions:
+    """The keywords are the names of `PARAMETERS`. An empty one counts as not given."""
+    groups: dict[str, dict[str, Any]] = {"": {}, "source": {}, "imported": {}}
+    for name, text in texts.items():
+        parameter = _BY_NAME[name]
+        if not text:
+            continue
+        if parameter.repeats and len(text) > parameter.repeats:
+            raise InvalidRequest(f"{name} is given more than {parameter.repeats:,} times")
+        group, _, key = parameter.field.rpartition(".")
+        groups[group][key] = parameter.parse(text)
+    source, imported = groups["source"], groups["imported"]
+    if imported and "created_at" not in imported:
+        raise InvalidRequest("an imported version needs imported_at, the time when it was made")
+    unknown: dict[str, Any] = {"number": None, "author": ""}
+    options = PushOptions(
+        **groups[""],
+        source=Source(**source) if any(source.values()) else None,
+        imported=Imported(**unknown | imported) if imported else None,
+    )
+    if options.label and options.label == options.alias:
+        raise InvalidRequest(f"{options.label!r} cannot be both a label and an alias")
+    return options
+
+
+def write_options(options: PushOptions) -> dict[str, str | list[str]]:
+    """The texts from which `parse_options` makes these options."""
+    texts = {}
+    for parameter in PARAMETERS:
+        value: Any = options
+        for name in parameter.field.split("."):
+            value = value and getattr(value, name)
+        if value:
+            texts[parameter.name] = parameter.write(value)
+    return texts
