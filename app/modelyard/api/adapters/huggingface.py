@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
 
@@ -66,6 +67,14 @@ def hub_file(
     ctx: Ctx, actor: Caller, name: Name, revision: str, path: str, request: Request
 ) -> Response:
     download = downloads.file(ctx, actor, name, _ref(revision), path)
-    response = send(ctx, request, download)
-    response.headers["X-Repo-Commit"] = download.version.public_id
+    commit = download.version.public_id
+    if request.method == "HEAD" and revision != commit:
+        # The client names the file in its cache after this answer, and then gets it, and resumes
+        # it, from where the answer leads. So that must be a place that cannot move.
+        pinned = f"{request.scope['root_path']}/{name}/resolve/{commit}/{quote(path)}"
+        linked = {"X-Linked-ETag": f'"{download.etag}"', "X-Linked-Size": str(download.size)}
+        response = Response(b"", 307, {"Location": pinned, "Cache-Control": "no-store", **linked})
+    else:
+        response = send(ctx, request, download)
+    response.headers["X-Repo-Commit"] = commit
     return response
