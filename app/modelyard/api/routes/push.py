@@ -1,13 +1,13 @@
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
-from pydantic import Field
+from pydantic import Field, create_model
 
 from modelyard.api import receiving
 from modelyard.api.dependencies import MODEL, Caller, Ctx, Name, Strict
 from modelyard.api.threads import run_heavy
-from modelyard.domain.options import PushOptions, parse_options, parse_text
+from modelyard.domain.options import PARAMETERS, PushOptions, parse_options, parse_text
 from modelyard.domain.versions import Verdict, Version
 from modelyard.errors import InvalidRequest
 from modelyard.formats.inspection import check_choice
@@ -18,18 +18,7 @@ from modelyard.services.push.spool import Spool
 router = APIRouter(tags=["Push"])
 
 
-class VersionQuery(Strict):
-    label: str | None = Field(None, description="A permanent name, such as `1.4.0`.")
-    alias: str | None = Field(None, description="An alias to move to the new version.")
-    description: str = ""
-    tag: list[str] = Field([], description="`key=value`")
-    metric: list[str] = Field([], description="`key=number`")
-    input_shape: list[str] = Field([], description="One for each input, such as `2x3x32x32`.")
-    parent: list[str] = Field([], description="A ref, or `team/model@ref`.")
-    repository: str = ""
-    commit: str = ""
-    run: str = Field("", description="The CI run, best as its URL.")
-
+class _Options(Strict):
     def options(self, request: Request | None = None) -> PushOptions:
         for name, value in self if request else ():
             if request and not isinstance(value, list) and request.query_params.getlist(name)[1:]:
@@ -37,11 +26,22 @@ class VersionQuery(Strict):
         return parse_options(**self.model_dump(exclude={"filename"}))
 
 
-class FilesQuery(VersionQuery):
-    format: str | None = Field(
-        None, description="The format to describe, or `opaque` to store the files uninspected."
-    )
-    primary: str | None = Field(None, description="The model to describe, if there are several.")
+def _fields(*, about_files: bool) -> dict[str, Any]:
+    return {
+        each.name: (list[str], Field([], description=each.help, fail_fast=True))
+        if each.repeats
+        else (str | None, Field(None, description=each.help))
+        for each in PARAMETERS
+        if each.about_files == about_files
+    }
+
+
+if TYPE_CHECKING:
+    VersionQuery = _Options
+    FilesQuery = _Options
+else:
+    VersionQuery = create_model("VersionQuery", __base__=_Options, **_fields(about_files=False))
+    FilesQuery = create_model("FilesQuery", __base__=VersionQuery, **_fields(about_files=True))
 
 
 class PushQuery(FilesQuery):
