@@ -167,11 +167,37 @@ class Postgres(Program):
             return False
         return True
 
-    def new_database(self):
+    def execute(self, statement, database="postgres"):
+        with psycopg.connect(f"{self.url}/{database}", autocommit=True) as connection:
+            connection.execute(statement)
+
+    def new_database(self, options=""):
         name = f"test_{secrets.token_hex(6)}"
-        with psycopg.connect(f"{self.url}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} {options}")
         return f"{self.url}/{name}"
+
+
+class PgBouncer(Program):
+    """In transaction mode, with fewer sessions than a worker has connections."""
+
+    def __init__(self, postgres):
+        self.program = find_program("pgbouncer")
+        super().__init__()
+        if os.geteuid() == 0:  # It refuses to run as root too.
+            self.user = "nobody"
+            shutil.chown(self.folder, self.user)
+        self.url = f"postgresql://modelyard@127.0.0.1:{self.port}"
+        (self.folder / "pgbouncer.ini").write_text(
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port} user=modelyard\n"
+            f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {self.port}\n"
+            "unix_socket_dir =\nauth_type = any\npool_mode = transaction\n"
+            "default_pool_size = 3\nserver_round_robin = 1\n"
+        )
+
+    def command(self):
+        return [self.program, "pgbouncer.ini"]
+
+    ready = Postgres.ready
 
 
 class S3Server(Program):

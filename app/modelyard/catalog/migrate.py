@@ -5,16 +5,13 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import sqlalchemy as sa
 from alembic import command
 from alembic.config import Config
 from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 
-from modelyard.catalog.database import Connection, Database
+from modelyard.catalog.database import Connection, Database, lock
 from modelyard.errors import InvalidSetup
-
-_POSTGRES_LOCK = int.from_bytes(b"modelyar")
 
 
 def alembic_config(connection: Connection) -> Config:
@@ -51,16 +48,29 @@ def _upgrade(transaction: Connection, found: str | None, target: str) -> None:
     command.upgrade(config, target)
 
 
+def _require_unicode(transaction: Connection) -> None:
+    """Of a new catalog. SQL_ASCII keeps the bytes that it is given, so it serves too."""
+    encoding = transaction.exec_driver_sql("SHOW server_encoding").scalar()
+    if encoding in ("UTF8", "SQL_ASCII"):
+        return
+    if not MigrationContext.configure(transaction).get_current_revision():
+        raise InvalidSetup(
+            f"the database has the encoding {encoding}, which cannot keep all text; "
+            "create it with ENCODING 'UTF8'"
+        )
+
+
 @contextmanager
 def _exclusive(database: Database) -> Iterator[Connection]:
     if not database.is_sqlite:
         with database.write() as transaction:
-            transaction.execute(sa.select(sa.func.pg_advisory_xact_lock(_POSTGRES_LOCK)))
+            lock(transaction, b"modelyar")
+            _require_unicode(transaction)
             yield transaction
         return
     # The switch to WAL cannot be in a transaction, and does not wait for a busy database.
-    with Path(f"{database.url.database}.lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with Path(f"{database.url.database}.lock").open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
         with database.read() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with database.write() as transaction:

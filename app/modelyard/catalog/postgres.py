@@ -1,4 +1,4 @@
-"""Notices a PostgreSQL server that has gone or stopped answering."""
+"""Connections to PostgreSQL that suit poolers, and notice a server that has gone or failed over."""
 
 import math
 import select
@@ -9,27 +9,53 @@ from typing import Any
 import psycopg
 import sqlalchemy as sa
 
+from modelyard.catalog.failures import READ_ONLY_STATE
 
-def refuse_closed(connection: psycopg.Connection[Any], *_: object) -> None:
+
+def configure(engine: sa.Engine, timeout: float) -> None:
+    class Impatient(psycopg.Connection[Any]):
+        """psycopg never gives up by itself."""
+
+        def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
+            return super().wait(_watched(gen, self, timeout), *args, **kwargs)
+
+    @sa.event.listens_for(engine, "do_connect")
+    def connect(dialect: Any, record: Any, args: Any, options: dict[str, Any]) -> Impatient:
+        # With an encoding named, a SQL_ASCII database gives text and not bytes.
+        fixed: dict[str, Any] = {"client_encoding": "utf8", "autocommit": True}
+        patience: dict[str, Any] = {"connect_timeout": min(5, math.ceil(timeout))}
+        connection = Impatient.connect(*args, **patience | options | fixed)
+        if _is_pooled(connection):
+            connection.prepare_threshold = None
+        return connection
+
+    sa.event.listen(engine, "checkout", _refuse_closed)
+    sa.event.listen(engine, "handle_error", _leave_standby)
+
+
+def _is_pooled(connection: psycopg.Connection[Any]) -> bool:
+    """A pooler such as PgBouncer greets with a process id of its own making.
+
+    It may run each statement in another session, where a prepared statement's name means
+    something else or nothing.
+    """
+    return connection.execute("SELECT pg_backend_pid()").fetchone() != (
+        connection.info.backend_pid,
+    )
+
+
+def _leave_standby(failure: sa.engine.ExceptionContext) -> None:
+    """After a failover, the host's name may lead new connections to the new primary."""
+    if getattr(failure.original_exception, "sqlstate", None) == READ_ONLY_STATE:
+        failure.is_disconnect = True
+
+
+def _refuse_closed(connection: psycopg.Connection[Any], *_: object) -> None:
     """An idle connection has something to read only when it was ended. This saves a ping."""
     poller = select.poll()
     poller.register(connection.fileno(), select.POLLIN)
     if poller.poll(0):
         raise sa.exc.DisconnectionError
-
-
-def limit_waits(engine: sa.Engine, seconds: float) -> None:
-    """psycopg never gives up by itself."""
-
-    class Impatient(psycopg.Connection[Any]):
-        def wait(self, gen: Any, *args: Any, **kwargs: Any) -> Any:
-            return super().wait(_watched(gen, self, seconds), *args, **kwargs)
-
-    @sa.event.listens_for(engine, "do_connect")
-    def connect(dialect: Any, record: Any, args: Any, options: dict[str, Any]) -> Impatient:
-        return Impatient.connect(
-            *args, **{"connect_timeout": min(5, math.ceil(seconds)), **options}
-        )
 
 
 def _watched(
