@@ -22,9 +22,10 @@ TensorRole = Literal["parameter", "buffer", "constant", "optimizer"]
 ROW_MAXIMA, ROW_MINIMA, ROW_SUMS = ":max", ":min", ":sum"
 """End the names of the tensors that hold an int8 weight's statistics of its original rows."""
 
-Encoding = Literal["little", "big", "varint", "fields", "prefixed"]
+Encoding = Literal["little", "big", "varint", "fields", "prefixed", "blocks"]
 """How values are written: at a fixed width in either byte order, as packed protobuf varints,
-as one protobuf field each, or each behind a big-endian int32 length."""
+as one protobuf field each, each behind a big-endian int32 length, or in the quantized blocks
+that the dtype names."""
 
 
 @dataclass(slots=True)
@@ -71,11 +72,17 @@ class Placement(NamedTuple):
     encoding: Encoding = "little"
     offset: int = 0  # In elements, once the bytes are decoded.
     strides: tuple[int, ...] | None = None  # In elements; None is row-major.
+    compressed: tuple[str, int, int] | None = None
+    """If those bytes are compressed: the codec, and where the values lie in what they unpack to."""
 
     @property
     def is_plain(self) -> bool:
         """Whether the bytes are just the values, row-major and little-endian."""
-        return self.encoding == "little" and self.strides is None and not self.offset
+        return (
+            self.encoding == "little"
+            and self.strides is None
+            and not (self.offset or self.compressed)
+        )
 
 
 @dataclass(slots=True)

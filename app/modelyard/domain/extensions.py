@@ -4,7 +4,7 @@ EXTENSIONS: dict[str, tuple[str, ...]] = {
     "bigdl": (".bigdl", ".model", ".weights"),
     "safetensors": (".safetensors", ".safetensors.index.json"),
     "onnx": (".onnx",),
-    "pytorch": (".pt", ".pth", ".pt2", ".ckpt", ".bin", ".bin.index.json"),
+    "pytorch": (".pt", ".pth", ".pt2", ".ptl", ".ckpt", ".bin", ".bin.index.json"),
     "tensorflow": (".pb",),
     "keras": (".keras", ".h5", ".hdf5"),
     "tflite": (".tflite",),
@@ -34,4 +34,4 @@ def promised_format(path: str) -> str | None:
 
 
 def names_weights(path: str) -> bool:
-    return path.lower().endswith(WEIGHTS)
+    return path.lower().endswith(WEIGHTS) and not path.lower().endswith(".json")

@@ -81,6 +81,8 @@ class Found(NamedTuple):
     format: str
     files: list[str]
     describe: Callable[[InputShapes], Description]
+    auxiliary: bool = False
+    """Whether it is sound but holds no model, as with an optimizer's state or pickled settings."""
 
 
 class Format(ABC):

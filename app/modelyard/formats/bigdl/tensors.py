@@ -98,7 +98,7 @@ class View:
         """Where the values lie. An empty tensor takes no bytes of `file`."""
         if self.storage is None or self.size == 0:
             return Placement(file, 0, 0, "fields" if dtypes.is_text(self.dtype) else "little")
-        path, start, end, encoding, _, _ = self.storage.placement
+        path, start, end, encoding = self.storage.placement[:4]
         strides = None if self.contiguous else self.strides
         if encoding not in ("little", "big"):
             return Placement(path, start, end, encoding, self.offset, strides)

@@ -3,12 +3,22 @@
 import json
 import math
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from modelyard.domain.description import Placement
 from modelyard.errors import InvalidModel
 from modelyard.formats import dtypes, values
-from modelyard.formats.base import MAX_STRUCTURE_BYTES, File, blaming, check_shape
+from modelyard.formats.base import (
+    MAX_RANK,
+    MAX_STRUCTURE_BYTES,
+    MAX_TENSORS,
+    File,
+    blaming,
+    check_shape,
+)
+from modelyard.formats.documents import parse_json
+from modelyard.formats.modules import Entry
 
 DTYPES = {
     "BOOL": "bool",
@@ -31,12 +41,6 @@ CODES = {dtype: code for code, dtype in DTYPES.items()}
 METADATA = "__metadata__"
 
 
-class Entry(NamedTuple):
-    dtype: str
-    shape: tuple[int, ...]
-    placement: Placement
-
-
 class Header(NamedTuple):
     entries: dict[str, Entry]
     metadata: dict[str, str]
@@ -56,22 +60,32 @@ def read_header(file: File) -> Header:
         raise InvalidModel(f"it is truncated: it has {size:,} bytes, less than its header alone")
     if length > MAX_STRUCTURE_BYTES:
         raise InvalidModel(f"its header is over {MAX_STRUCTURE_BYTES >> 20} MiB")
-    try:
-        header = json.loads(str(file.data[8 : 8 + length], "utf-8"), object_pairs_hook=_no_repeats)
-    except (ValueError, RecursionError) as error:
-        raise InvalidModel(f"its header is not valid JSON: {error}") from None
-    metadata = header.pop(METADATA, None) or {}
-    if not isinstance(metadata, dict) or not all(type(each) is str for each in metadata.values()):
+    entries: dict[str, Entry] = {}
+    metadata: list[Any] = []
+
+    def take(name: str, fields: Any) -> None:
+        if name in entries or (name == METADATA and metadata):
+            raise InvalidModel(f"it has {name[:200]!r} twice")
+        if name == METADATA:
+            metadata.append(fields or {})
+        elif len(entries) == MAX_TENSORS:
+            raise InvalidModel(f"it has more than {MAX_TENSORS:,} tensors")
+        else:
+            entries[name] = _entry(name, fields, file.path, 8 + length)
+
+    with blaming("its header"):
+        parse_json(file.data[8 : 8 + length], {(): take}, unique=True)
+    (texts,) = metadata or [{}]
+    if not isinstance(texts, dict) or not all(type(each) is str for each in texts.values()):
         raise InvalidModel(f"{METADATA} must map names to strings")
-    entries = {name: _entry(name, fields, file.path, 8 + length) for name, fields in header.items()}
     _check_coverage(entries, 8 + length, size)
-    return Header(entries, metadata)
+    return Header(entries, texts)
 
 
 def read_arrays(file: File) -> dict[str, values.Array]:
     return {
         name: values.array(dtype, shape, at, file.data[at.start : at.end])
-        for name, (dtype, shape, at) in read_header(file).entries.items()
+        for name, (dtype, shape, at, _) in read_header(file).entries.items()
     }
 
 
@@ -89,15 +103,6 @@ def write_header(
     return len(text).to_bytes(8, "little") + text
 
 
-def _no_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found:
-            raise InvalidModel(f"its header has {key[:200]!r} twice")
-        found[key] = value
-    return found
-
-
 def _entry(name: str, fields: Any, path: str, base: int) -> Entry:
     tensor = f"tensor {name[:200]!r}"
     match fields:
@@ -109,21 +114,29 @@ def _entry(name: str, fields: Any, path: str, base: int) -> Entry:
             raise InvalidModel(f"{tensor} must have a dtype, a shape and two data_offsets")
     if code not in DTYPES:
         raise InvalidModel(f"{tensor} has the unknown dtype {code[:20]!r}")
-    with blaming(tensor):
-        check_shape(shape)
-    dtype, count = DTYPES[code], math.prod(shape)
-    needed = dtypes.byte_size(dtype, count)
+    dtype = DTYPES[code]
+    try:
+        sizes, count, needed = _measure(dtype, tuple(shape[: MAX_RANK + 1]))
+    except InvalidModel as error:
+        raise InvalidModel(f"{tensor}: {error.detail}") from None
     if end - start != needed or count * dtypes.PACKED_BITS.get(dtype, 8) % 8:
         raise InvalidModel(
             f"{tensor} is {dtype} of shape {shape}, which takes {needed:,} whole bytes, but its "
             f"offsets span {end - start:,}"
         )
-    return Entry(dtype, tuple(shape), Placement(path, base + start, base + end))
+    return Entry(dtype, sizes, Placement(path, base + start, base + end))
+
+
+@lru_cache(1024)  # A model has few shapes, so its tensors share these tuples.
+def _measure(dtype: str, shape: tuple[int, ...]) -> tuple[tuple[int, ...], int, int]:
+    check_shape(shape)
+    return shape, math.prod(shape), dtypes.byte_size(dtype, math.prod(shape))
 
 
 def _check_coverage(entries: Mapping[str, Entry], position: int, size: int) -> None:
     before = ""
-    for name, (_, _, at) in sorted(entries.items(), key=lambda item: item[1].placement):
+    for name in sorted(entries, key=lambda name: entries[name].placement):
+        at = entries[name].placement
         if at.start < position:
             raise InvalidModel(f"tensor {name[:200]!r} overlaps {before[:200]!r}")
         if at.start > position:
