@@ -1,5 +1,6 @@
 import os
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ from botocore.awsrequest import AWSResponse
 
 from modelyard.errors import InvalidSetup, Unavailable
 from modelyard.store.blobs import open_store
+from tests.support.peers import SlowLink
 
 
 @pytest.fixture
@@ -47,7 +49,7 @@ def test_s3_refuses_an_upload_that_changed_on_the_way(s3, size, crc):
         return None
 
     on_send(s3, meddle)
-    with pytest.raises(Unavailable, match="Mismatch"):
+    with pytest.raises(Unavailable, match=r"Mismatch|BadDigest"):
         s3.put("key", [bytes(size)])
     assert s3.get("key") is None
     assert set(sent) == {crc == "checks" and size > 4}
@@ -69,7 +71,9 @@ def test_a_large_upload_is_sent_again_from_its_start(s3):
 
 
 @pytest.mark.parametrize("behaviour", ["refuses", "ignores"])
-def test_create_on_a_clone_without_conditional_writes(s3, behaviour):
+def test_a_clone_without_conditional_writes_is_only_read(s3, minio, behaviour):
+    minio.client().put_object(Bucket=s3._bucket, Key="registry/old", Body=b"kept")
+
     def refuse(request, **_):
         return (
             AWSResponse(request.url, 501, {}, Empty())
@@ -84,9 +88,101 @@ def test_create_on_a_clone_without_conditional_writes(s3, behaviour):
             "before-parameter-build.s3.PutObject",
             lambda params, **_: params.pop("IfNoneMatch", None) and None,
         )
-    assert s3.create("key", b"first")
-    assert not s3.create("key", b"second")
-    assert s3.get("key") == b"first"
+    for write in (lambda: s3.create("key", b"data"), lambda: s3.put("key", [b"data"])):
+        with pytest.raises(InvalidSetup, match="conditional writes"):
+            write()
+    assert (s3.get("old"), s3.get("key")) == (b"kept", None)
+
+
+def answer(store, operation, status, code):
+    """Have the server seem to give this error to each such request."""
+    body = Empty()
+    body.stream = lambda: iter([f"<Error><Code>{code}</Code></Error>".encode()])
+    store._s3.meta.events.register(
+        f"before-send.s3.{operation}",
+        lambda request, **_: AWSResponse(request.url, status, {}, body),
+    )
+
+
+def test_deleting_a_missing_key_may_get_a_404(s3):
+    answer(s3, "DeleteObject", 404, "NoSuchKey")
+    assert s3.delete("key") is None
+    with pytest.raises(Unavailable, match="NoSuchBucket"):
+        open_store("s3://no-such-bucket").delete("key")
+
+
+def test_a_missing_key_is_told_from_a_forbidden_one_by_listing(s3):
+    s3.put("key.1", [b"data"])
+    for operation in ("GetObject", "HeadObject", "HeadBucket"):
+        answer(s3, operation, 403, "AccessDenied")
+    for read in (s3.get, s3.size):
+        assert read("key") is None
+        with pytest.raises(Unavailable, match="AccessDenied"):
+            read("key.1")
+
+
+def kept_versions(minio, bucket):
+    found = minio.client().list_object_versions(Bucket=bucket)
+    return [each["Key"] for kind in ("Versions", "DeleteMarkers") for each in found.get(kind, ())]
+
+
+def test_a_delete_frees_the_space_in_a_versioned_bucket(s3, minio):
+    minio.client().put_bucket_versioning(
+        Bucket=s3._bucket, VersioningConfiguration={"Status": "Enabled"}
+    )
+    for key in ("key", "key", "key.1"):
+        s3.put(key, [b"data"])
+    s3.delete("key")
+    assert kept_versions(minio, s3._bucket) == ["registry/key.1"]
+
+
+def test_a_bucket_with_object_lock(s3, minio):
+    rule = {"DefaultRetention": {"Mode": "COMPLIANCE", "Days": 1}}
+    minio.client().create_bucket(Bucket="locked", ObjectLockEnabledForBucket=True)
+    minio.client().put_object_lock_configuration(
+        Bucket="locked", ObjectLockConfiguration={"ObjectLockEnabled": "Enabled", "Rule": rule}
+    )
+    store, sent = open_store("s3://locked"), []
+    on_send(store, lambda request, **_: sent.append({name.lower() for name in request.headers}))
+    store.put("large", [bytes(2 << 20)])
+    store.put("small", [b"data"])
+    assert [store.create("once", b"data") for _ in range(2)] == [True, False]
+    assert all(headers & {"content-md5", "x-amz-checksum-crc32"} for headers in sent)
+    store.delete("small")
+    assert store.get("small") is None
+    assert kept_versions(minio, "locked").count("small") == 2
+
+
+def test_the_url_can_ask_for_encryption(s3, minio):
+    store = open_store(f"s3://{s3._bucket}/registry?kms_key=test-key")
+    store.put("large", [bytes(2 << 20)])
+    store.create("small", b"data")
+    for key in ("large", "small"):
+        stored = minio.client().head_object(Bucket=s3._bucket, Key=f"registry/{key}")
+        assert stored["ServerSideEncryption"] == "aws:kms"
+        assert stored["SSEKMSKeyId"].endswith("test-key")
+    assert store.get("small") == b"data"
+    with pytest.raises(InvalidSetup, match="kms_key"):
+        open_store("s3://bucket?kms=test-key")
+
+
+@pytest.mark.parametrize(
+    ("timeout", "stall", "pause", "arrives"),
+    [(10, 4, 0, True), (1.5, 0, 0.06, True), (1, 3, 0, False)],
+    ids=["stalls for 4 s", "slow throughout", "hangs"],
+)
+def test_an_upload_times_out_only_without_progress(
+    minio, monkeypatch, timeout, stall, pause, arrives
+):
+    data = os.urandom(4 << 20)
+    with SlowLink(minio.port, stall, pause) as link:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", link.url)
+        store, sent = open_store(minio.new_store(), timeout), []
+        on_send(store, lambda request, **_: sent.append(request.url.rpartition("/")[2]))
+        with nullcontext() if arrives else pytest.raises(Unavailable):
+            store.put("key", [data])
+        assert sent.count("key") == 1
+        assert store.size("key") == (len(data) if arrives else None)
 
 
 def test_a_missing_bucket_is_not_a_missing_object(s3):

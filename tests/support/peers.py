@@ -1,11 +1,14 @@
-"""An OIDC issuer and a webhook receiver on loopback."""
+"""An OIDC issuer, a webhook receiver and a slow link, on loopback."""
 
 import base64
 import hashlib
 import json
 import secrets
+import socket
+import socketserver
 import threading
 import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qsl, urlencode
 
@@ -54,6 +57,39 @@ class Receiver(Peer):
         return self.status, self.headers, None
 
 
+class SlowLink(socketserver.ThreadingTCPServer):
+    """Leads to a port. On the way there it pauses after each 64 KiB, and stalls once."""
+
+    daemon_threads = True
+
+    def __init__(self, port, stall, pause):
+        super().__init__(("127.0.0.1", 0), None)
+        self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
+        self.url = f"http://127.0.0.1:{self.server_address[1]}"
+        self._port, self._stall, self._pause = port, stall, pause
+        threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
+
+    def finish_request(self, near, _):
+        with socket.create_connection(("127.0.0.1", self._port)) as far:
+            threading.Thread(target=self._carry, args=(far, near, 0, 0), daemon=True).start()
+            self._carry(near, far, self._stall, self._pause)
+
+    def _carry(self, source, target, stall, pause):
+        carried = 0
+        with suppress(OSError):
+            while data := source.recv(1 << 16):
+                target.sendall(data)
+                carried += len(data)
+                time.sleep(pause * len(data) / (1 << 16))
+                if carried > 1 << 18:
+                    time.sleep(stall)
+                    stall = 0
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+
 class Issuer(Peer):
     def __init__(self):
         self.rotate()
@@ -73,6 +109,7 @@ class Issuer(Peer):
         return 200, {}, {"issuer": self.url, "jwks_uri": f"{self.url}/keys"}
 
     def trusted_by(self, api, **rule):
+        api.call("PUT", "/namespaces/team")
         api.call("PUT", "/issuers/ci", url=self.url)
         claims = {"repository": "acme/net", "ref": "refs/heads/*"}
         api.call(

@@ -223,6 +223,7 @@ class Minio(S3Server):
         self.environment = {
             "MINIO_ROOT_USER": AWS_SETTINGS["AWS_ACCESS_KEY_ID"],
             "MINIO_ROOT_PASSWORD": AWS_SETTINGS["AWS_SECRET_ACCESS_KEY"],
+            "MINIO_KMS_SECRET_KEY": f"test-key:{'A' * 43}=",
             "MINIO_BROWSER": "off",
             "MINIO_UPDATE": "off",
             "MINIO_CALLHOME_ENABLE": "off",

@@ -14,8 +14,7 @@ def open_store(url: str, timeout: float = 10) -> BlobStore:
     if scheme.lower() == "s3":
         from modelyard.store.blobs.s3 import S3Store  # boto3 takes long to import.
 
-        bucket, _, prefix = rest.partition("/")
-        return S3Store(bucket, prefix, timeout)
+        return S3Store(rest, timeout)
     if found and scheme.lower() != "file":
         raise InvalidSetup(
             f"the storage URL must be s3://bucket/prefix or a folder, not {scheme}://"
