@@ -32,9 +32,11 @@ def sign_in(page, url, token=TOKEN):
     press(page, "Sign in")
 
 
-def press(page, name, within=None):
+def press(page, name, within=None, confirm=False):
     """Press a button or link that leads to a page."""
     place = within or page
     control = place.get_by_role("button", name=name).or_(place.get_by_role("link", name=name))
     with page.expect_navigation():
         control.last.click()
+        if confirm:
+            page.get_by_role("dialog").get_by_role("button").last.click()

@@ -126,7 +126,7 @@ def test_editing_approving_deleting_and_managing(page, local):
     press(page, "Approve")
     assert local.read(f"{M}/versions/1")["tags"] == {"b": "3", "c": "x=y"}
     assert len(local.items(f"{M}/versions/1/approvals")) == 1
-    press(page, "Delete this version")
+    press(page, "Delete this version", confirm=True)
     assert local.items("/models") == []
     press(page, "Restore")
     assert len(local.items("/models")) == 1
@@ -139,11 +139,11 @@ def test_editing_approving_deleting_and_managing(page, local):
     press(page, "Set the role")
     page.get_by_label("URL").fill("http://127.0.0.1:1/hook")
     page.get_by_role("button", name="Add the webhook").click()
-    expect(page.locator("output code")).to_contain_text("whsec_")
+    expect(page.locator("dialog code")).to_contain_text("whsec_")
     page.goto(f"{local.url}/tokens")
     page.get_by_label("User").fill("viewer")
     page.get_by_role("button", name="Create a token").click()
-    viewer = local.with_token(page.locator("output code").inner_text())
+    viewer = local.with_token(page.locator("dialog code").inner_text())
     assert viewer.read("/me")["memberships"] == {"team": "reader"}
 
 

@@ -4,8 +4,6 @@ from collections import defaultdict
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
-from fast_sugiyama import from_edges
-
 from modelyard.domain.description import Layer
 
 WIDTH, HEIGHT = 190, 44
@@ -78,6 +76,8 @@ def _place(
     count: int, edges: list[tuple[int, int]]
 ) -> tuple[dict[int, tuple[float, float]], list[tuple[int, int]]]:
     """The centre of each layer and bend, and the segments between them."""
+    from fast_sugiyama import from_edges
+
     # A start above all sources joins the graph's parts, and gives lone layers a place.
     sources = sorted(set(range(count)) - {b for _, b in edges})
     joined = [*edges, *((count, source) for source in sources)]

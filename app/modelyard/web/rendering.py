@@ -1,7 +1,6 @@
 """Templates to responses. Everything is escaped, and the browser is told to load only our files."""
 
 from datetime import datetime
-from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -9,31 +8,28 @@ from urllib.parse import quote, urlencode
 import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
-from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from modelyard import __version__
-from modelyard.api import callers
+from modelyard.api import callers, problems
 from modelyard.domain import display
 from modelyard.domain.access import Actor, Role
 from modelyard.domain.description import OPAQUE
-from modelyard.errors import ModelyardError, Unauthenticated
+from modelyard.domain.preconditions import revision
+from modelyard.errors import ModelyardError, NotFound, Unauthenticated
 from modelyard.formats.registry import FORMATS
+from modelyard.web import markdown
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
-_HEADERS = {
+HEADERS = {
     "Content-Security-Policy": POLICY,
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-
-_markdown = MarkdownIt("js-default", {"maxNesting": 16}).disable("image")
-for _cell in ("th", "td"):  # Their alignment would be an inline style.
-    _markdown.add_render_rule(f"{_cell}_open", lambda *_, tag=_cell: f"<{tag}>")
 
 
 def _time(time: datetime | None) -> Markup:
@@ -56,7 +52,10 @@ _templates.globals |= {
     "formats": [*FORMATS, OPAQUE],
 }
 _templates.filters |= {
-    "markdown": lru_cache(128)(lambda text: Markup(_markdown.render(text))),
+    "markdown": markdown.description,
+    "revision": lambda seen: (
+        seen if isinstance(seen, str) else "" if seen is None else revision(seen)
+    ),
     "time": _time,
     "size": display.size,
     "shape": display.shape,
@@ -81,15 +80,23 @@ def render(
     usual["origin"] = str(request.base_url).rstrip("/")
     usual["csrf"] = callers.csrf_token(request.cookies.get(callers.COOKIE, ""))
     text = _templates.get_template(f"{template}.html").render(usual | values)
-    return HTMLResponse(text.encode(errors="replace"), status, _HEADERS)
+    return HTMLResponse(text.encode(errors="replace"), status, HEADERS)
 
 
 def redirect(request: Request, path: str) -> Response:
-    return RedirectResponse(root(request) + path, 303, _HEADERS)
+    return RedirectResponse(root(request) + path, 303, HEADERS)
 
 
 async def errors_as_pages(request: Request) -> None:
     request.scope["state"]["error_page"] = _error_page
+
+
+async def missing(request: Request, error: Exception) -> Response:
+    """Answers an address that no route has: with a page for a browser, and else as the API does."""
+    path = request.scope["path"].removeprefix(root(request))
+    if "text/html" in request.headers.get("accept", "") and not path.startswith("/api/"):
+        return _error_page(request, NotFound("there is no page at this address"), 404)
+    return await problems.answer(request, error)
 
 
 def _error_page(request: Request, error: ModelyardError, status: int) -> Response:

@@ -13,7 +13,7 @@ _files = StaticFiles(packages=[("modelyard.web", "static"), ("fastapi_offline", 
 @router.get("/static/{name}")
 async def static_file(request: Request, name: str) -> Response:
     response = await _files.get_response(name, request.scope)
-    response.headers["Cache-Control"] = "max-age=3600"
+    response.headers["Cache-Control"] = "no-cache"  # Scripts import each other by plain names.
     return response
 
 

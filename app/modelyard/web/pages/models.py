@@ -38,7 +38,8 @@ def model_page(
         "model",
         actor,
         name=name,
-        model=queries.get_model(ctx, actor, name),
+        model=(model := queries.get_model(ctx, actor, name)),
+        placed={each: alias_moves.look_up(ctx, actor, name, each, None) for each in model.aliases},
         versions=versions,
         metrics=metrics,
         metric=metric,
@@ -73,8 +74,11 @@ def promote_page(
             else alias_moves.roll_back(ctx, actor, name, trial)
         )
         checks, number = outcome.checks, outcome.version
+        seen = getattr(outcome, "revision", "")
     except GateFailed as refusal:
         checks = [Check(**check) for check in refusal.facts["checks"]]
         number = refusal.facts["candidate"]
+        seen = refusal.facts.get("revision", "")
     shown = {"alias": alias, "current": current, "number": number, "checks": checks}
+    shown["seen"] = seen
     return render(request, "promote", actor, name=name, rollback=not version, **shown)

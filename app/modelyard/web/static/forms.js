@@ -1,89 +1,117 @@
-// A form with data-api="METHOD /path/{field}" is sent to the API as JSON.
-// data-then names the page to go to; data-reveal names a secret in the answer to show instead.
+// The one way in which a page changes anything. A form's own fields go to the API as JSON.
+//
+// data-api       "METHOD /path/{field}". Of several, split by "|", the first whose fields are filled.
+// data-revision  The state that the page showed. Empty if the form adds something.
+// data-confirm   What will be lost; its first line is the question.
+// data-reveal    The name of a secret in the answer, to show once.
+// data-then      The page to go to. Otherwise this one is loaded again.
 
-export const { root, csrf } = document.body.dataset;
+import { credentials, request } from "./api.js";
+import { ask, confirmed, copyButton, element, lines, root, showTime, startOfDay } from "./dom.js";
+import { Mistake, check, explain, forget, tell } from "./mistakes.js";
 
-export const lines = (text) => text.split("\n").map((line) => line.trim()).filter(Boolean);
-
-function pairs(text) {
-  return lines(text).map((line) => {
+function pairs(field, text) {
+  return new Map(lines(text).map((line) => {
     const at = line.indexOf("=");
-    if (at < 1) throw new Error(`Write “${line}” as key=value.`);
+    if (at < 1) throw new Mistake(field, `Write “${line}” as name=value.`);
     return [line.slice(0, at).trim(), line.slice(at + 1).trim()];
-  });
+  }));
 }
 
-// Only what this person changed, so that a colleague's edit of another key survives.
-function edits(field) {
-  const [before, after] = [field.defaultValue, field.value].map((text) => new Map(pairs(text)));
-  const keys = [...new Set([...before.keys(), ...after.keys()])];
-  const changed = keys.filter((key) => before.get(key) !== after.get(key));
-  return Object.fromEntries(changed.map((key) => [key, after.get(key) ?? null]));
+// By a field's data-as.
+const READERS = {
+  text: (field) => field.value,
+  json: (field) => JSON.parse(field.value),
+  lines: (field) => lines(field.value),
+  nullable: (field) => field.value.trim() || null,
+  model: ({ value, dataset }) => value.trim().replace(/^[^/]+$/, `${dataset.namespace}/$&`),
+  edited: (field) => (field.value === field.defaultValue ? undefined : field.value),
+  ticked: (field) => new FormData(field.form).getAll(field.name),
+  edits(field) {
+    const [before, after] = [field.defaultValue, field.value].map((text) => pairs(field, text));
+    const changed = [...before.keys(), ...after.keys()].filter((key) => before.get(key) !== after.get(key));
+    return Object.fromEntries(changed.map((key) => [key, after.get(key) ?? null]));
+  },
+};
+
+export function read(form) {
+  const value = (field) => {
+    if (field.dataset.as) return READERS[field.dataset.as](field);
+    if (field.type === "checkbox") return field.checked;
+    return (field.type === "date" && field.value ? startOfDay(field.value) : field.value.trim()) || undefined;
+  };
+  return Object.fromEntries([...form.elements].filter((field) => field.name).map((field) => [field.name, value(field)]));
 }
 
-function read(field) {
-  if (field.type === "checkbox") return field.checked;
-  if (field.dataset.as === "text") return field.value;
-  if (field.dataset.as === "json") return JSON.parse(field.value);
-  if (field.dataset.as === "lines") return lines(field.value);
-  if (field.dataset.as === "edits") return edits(field);
-  if (field.dataset.as === "edited") return field.value === field.defaultValue ? undefined : field.value;
-  return field.value.trim() || (field.dataset.as === "nullable" ? null : undefined);
-}
-
-export function tell(form, kind, ...content) {
-  const note = form.querySelector("output") ?? form.appendChild(document.createElement("output"));
-  note.className = `note ${kind}`;
-  note.replaceChildren(...content);
-}
-
-export function element(tag, text, properties = {}) {
-  return Object.assign(document.createElement(tag), { textContent: text }, properties);
-}
-
-export function cause(status, text) {
+async function send(form, query = "") {
+  const [body, placeholder] = [read(form), /\{(\w+)\}/g];
+  const routes = form.dataset.api.split("|");
+  const [method, pattern] = routes.find((route) => [...route.matchAll(placeholder)].every(([, name]) => body[name])).split(" ");
+  const path = pattern.replace(placeholder, (_, name) => body[name].split("/").map(encodeURIComponent).join("/"));
+  for (const [, name] of form.dataset.api.matchAll(placeholder)) delete body[name];
+  const seen = form.dataset.revision ? { "If-Match": `"${form.dataset.revision}"` } : { "If-None-Match": "*" };
+  const headers = { ...(await credentials()), ...seen };
   try {
-    return JSON.parse(text).detail;
-  } catch {
-    return `The server, or a proxy before it, answered ${status}.`;
+    return (await request(method, `/api/v1${path}${query}`, headers, method === "DELETE" ? null : JSON.stringify(body))) ?? {};
+  } catch (error) {
+    const aliases = error.problem?.rollback_target_of;
+    if (!aliases || query) throw error;
+    const loss = `A rollback of ${[aliases].flat().join(" or ")} would return to it. While it is in the trash, that rollback fails.`;
+    return (await confirmed("This is the version to roll back to", loss, "Delete it anyway")) && send(form, "?force=true");
   }
 }
 
-async function send(form) {
-  const fields = [...form.elements].filter((field) => field.name);
-  const body = Object.fromEntries(fields.map((field) => [field.name, read(field)]));
-  const [method, pattern] = form.dataset.api.split(" ");
-  let path = pattern.replace(/\{(\w+)\}/g, (_, name) => {
-    const value = encodeURIComponent(body[name] ?? "");
-    delete body[name];
-    return value;
-  });
-  // A gate is a namespace's, unless a model is named.
-  if (body.model && form.dataset.models) {
-    const [name, team] = body.model.split("/").map(encodeURIComponent).reverse();
-    path = path.replace(/^\/namespaces\/[^/]+/, `${team ? `/models/${team}` : form.dataset.models}/${name}`);
-    delete body.model;
+function reveal(answer, name) {
+  const secret = element("code", { className: "secret" }, answer[name]);
+  const said = ["It is shown only this once."];
+  if (answer.shortened) said.push(`It expires on ${showTime(answer.expires_at)}, sooner than you asked, because the token that you signed in with expires then.`);
+  const content = [...said.map((text) => element("p", {}, text)), element("div", { className: "row" }, secret, copyButton(secret))];
+  return ask(`Copy the new ${name} now`, content, element("button", { className: "primary" }, "Done"));
+}
+
+async function submit(form, button) {
+  check(form);
+  const warning = form.querySelector("option:checked[data-confirm]") ?? form;
+  const [question, ...loss] = lines(warning.dataset.confirm ?? "");
+  if (question && !(await confirmed(question, loss.join("\n"), button.textContent))) return false;
+  const answer = await send(form);
+  if (!answer) return false;
+  if (form.dataset.reveal) await reveal(answer, form.dataset.reveal);
+  const withdrawn = answer.withdrawn_approvals ?? [];
+  if (withdrawn.length) {
+    const text = `A gate judges what you changed, so the approval of ${withdrawn.join(", ")} was withdrawn.`;
+    await ask("Saved, and approvals withdrawn", [element("p", {}, text)], element("button", { className: "primary" }, "OK"));
   }
-  const response = await fetch(root + (form.dataset.base ?? "/api/v1") + path, {
-    method,
-    headers: { "Content-Type": "application/json", "X-CSRF-Token": csrf },
-    body: method === "DELETE" ? null : JSON.stringify(body),
-  });
-  if (!response.ok) throw new Error(cause(response.status, await response.text()));
-  if (form.dataset.reveal) {
-    const secret = (await response.json())[form.dataset.reveal];
-    const done = element("a", "Done", { href: location.href });
-    tell(form, "good", "Copy this now; it is shown only once. ", element("code", secret), " ", done);
-  } else if (form.dataset.then) location.assign(root + form.dataset.then);
+  if (form.dataset.then) location.assign(root + form.dataset.then);
   else location.reload();
+  return true;
+}
+
+function stale(form, error) {
+  const name = form.querySelector(`[name="${form.dataset.api.match(/.*\{(\w+)\}/)?.[1]}"]`);
+  if (!form.dataset.revision) return explain(form, new Mistake(name, `${error.message.slice(0, -1)}, and was left as it is.`));
+  const link = element("a", { href: location.href, target: "_blank" }, "See it as it is now");
+  tell(form, "bad", "Nothing was done: this has changed since you opened the page. ", link, ", then decide again.");
 }
 
 document.addEventListener("submit", async (event) => {
   const form = event.target;
   if (!form.dataset.api) return;
   event.preventDefault();
-  if (form.ariaBusy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
+  if (form.ariaBusy) return;
+  forget(form);
   form.ariaBusy = "true";
-  await send(form).catch((error) => tell(form, "bad", error.message));
-  form.ariaBusy = null;
+  const report = (error) => (error.problem?.code === "precondition_failed" ? stale : explain)(form, error);
+  // After a success it stays busy until the next page is there, so that a second click does nothing.
+  if (!(await submit(form, form.querySelector("button:not([type=button])")).catch(report))) form.ariaBusy = null;
+});
+
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+
+document.querySelector("#sign-out")?.addEventListener("submit", (event) => {
+  event.preventDefault();
+  const done = () => location.assign(`${root}/sign-in`);
+  request("GET", "/session")
+    .then((session) => session.user && request("POST", "/sign-out", { "X-CSRF-Token": session.csrf }))
+    .then(done, (error) => tell(event.target, "bad", error.message));
 });

@@ -1,11 +1,16 @@
-import { cause, csrf, element, lines, root, tell } from "./forms.js";
+import { element, root } from "./dom.js";
+import { read } from "./forms.js";
+import { Mistake, check, explain, forget, tell } from "./mistakes.js";
+import { push } from "./pushing.js";
 
 const form = document.querySelector("#upload");
-const [drop, chosen, bar] = [".drop", "#chosen", "progress"].map((each) => form.querySelector(each));
+const [drop, chosen, bar, cancel] = [".drop", "#chosen", "progress", "#cancel"].map((each) => form.querySelector(each));
+const pickers = [...form.querySelectorAll("[type=file]")];
 const litter = JSON.parse(form.dataset.litter).map(
   (glob) => new RegExp(`^${glob.replaceAll(".", "\\.").replaceAll("*", ".*")}$`, "i"),
 );
 const isLitter = (name) => litter.some((pattern) => pattern.test(name));
+const some = (names) => names.slice(0, 8).join(", ") + (names.length > 8 ? ` and ${names.length - 8} more` : "");
 let files = [];
 
 // Each entry is a path and a file. One folder stands for its contents, as on the command line.
@@ -15,9 +20,7 @@ function choose(entries) {
   const named = entries.map(([path, file]) => [inside ? path.slice(top.length) : path, file]);
   files = named.filter(([path]) => !path.split("/").some(isLitter));
   const skipped = new Set(named.map(([path]) => path.split("/").find(isLitter)).filter(Boolean));
-  const more = files.length > 8 ? ` and ${files.length - 8} more` : "";
-  chosen.textContent = files.slice(0, 8).map(([path]) => path).join(", ") + more;
-  if (skipped.size) chosen.append(` (skipped: ${[...skipped].slice(0, 8).join(", ")})`);
+  chosen.textContent = some(files.map(([path]) => path)) + (skipped.size ? ` (skipped: ${some([...skipped])})` : "");
 }
 
 async function walk(entry) {
@@ -32,9 +35,19 @@ async function walk(entry) {
   return found;
 }
 
-for (const input of form.querySelectorAll("[type=file]")) {
-  input.onchange = () => choose([...input.files].map((file) => [file.webkitRelativePath || file.name, file]));
+// Also after Back, when the browser has put the earlier choice into the picker and tells nobody.
+function takePicked() {
+  const picker = pickers.find((each) => each.files.length);
+  if (picker) choose([...picker.files].map((file) => [file.webkitRelativePath || file.name, file]));
 }
+for (const picker of pickers) {
+  picker.onchange = () => {
+    for (const other of pickers) if (other !== picker) other.value = "";
+    takePicked();
+  };
+}
+addEventListener("pageshow", () => setTimeout(takePicked));
+
 document.ondragover = (event) => {
   event.preventDefault();
   drop.classList.add("over");
@@ -48,39 +61,49 @@ document.ondrop = async (event) => {
     return entry ? walk(entry) : [[file.name, file]];
   });
   if (!walks.length) return;
+  for (const picker of pickers) picker.value = "";
   await Promise.all(walks).then((found) => choose(found.flat()), (error) => tell(form, "bad", error.message));
 };
 
-function report(request) {
-  bar.hidden = true;
-  form.ariaBusy = null;
-  if (!request.status) return tell(form, "bad", "The connection was lost. A proxy may limit the size; `modelyard push` passes such limits.");
-  if (request.status >= 300) return tell(form, "bad", cause(request.status, request.responseText));
-  const { model, number, format, parameter_count: count, warnings } = JSON.parse(request.responseText);
-  const link = element("a", `${model}@${number}`, { href: `${root}/models/${model}/versions/${number}` });
-  const outcome = request.status === 201 ? "is valid and stored" : "has these files already";
+function report({ version: { model, number, format, parameter_count: count, warnings }, created }) {
+  const link = element("a", { href: `${root}/models/${model}/versions/${number}` }, `${model}@${number}`);
   const facts = [format, count === null ? [] : `${count.toLocaleString()} parameters`].flat().join(", ");
-  tell(form, "good", link, ` ${outcome}: ${facts}.`, ...warnings.map((text) => element("p", `Warning: ${text}`)));
+  const outcome = created ? "is valid and stored" : "has these files already";
+  tell(form, "good", link, ` ${outcome}: ${facts}.`, ...warnings.map((text) => element("p", {}, `Warning: ${text}`)));
 }
 
-form.onsubmit = (event) => {
+async function upload(signal) {
+  if (!files.length) takePicked();
+  if (!files.length) throw new Mistake(pickers[0], "Choose files or a folder first.");
+  check(form);
+  const { model, ...options } = read(form);
+  const progress = (text, share) => {
+    if (signal.aborted) return;
+    if (form.querySelector("output")?.textContent !== text) tell(form, "", text);
+    bar.hidden = false;
+    cancel.hidden = share === undefined; // The server is making the version by now.
+    if (share === undefined) bar.removeAttribute("value");
+    else bar.value = share;
+  };
+  report(await push(model, files, options, progress, signal));
+}
+
+addEventListener("beforeunload", (event) => form.ariaBusy && event.preventDefault());
+
+form.onsubmit = async (event) => {
   event.preventDefault();
   if (form.ariaBusy) return;
-  if (!files.length) return tell(form, "bad", "Choose files or a folder first.");
-  const [body, query, request] = [new FormData(), new URLSearchParams(), new XMLHttpRequest()];
-  for (const [path, file] of files) body.append("file", file, path);
-  for (const [name, text] of new FormData(form)) {
-    for (const value of name === "description" ? [text] : lines(text)) if (value) query.append(name, value);
-  }
-  const model = query.get("model").split("/").map(encodeURIComponent).join("/");
-  query.delete("model");
-  request.open("POST", `${root}/api/v1/models/${model}/versions?${query}`);
-  request.setRequestHeader("X-CSRF-Token", csrf);
-  request.upload.onprogress = ({ loaded, total }) => (bar.value = loaded / total);
-  request.upload.onload = () => tell(form, "", "Checking the model…");
-  request.onloadend = () => report(request);
-  Object.assign(bar, { hidden: false, value: 0 });
+  const running = new AbortController();
+  cancel.onclick = () => running.abort();
+  forget(form);
   form.ariaBusy = "true";
-  tell(form, "", "Sending…");
-  request.send(body);
+  await upload(running.signal).catch((error) => {
+    forget(form);
+    if (running.signal.aborted) tell(form, "warn", "Stopped. Upload again to send only what is still missing.");
+    else if (error.name === "NotReadableError") tell(form, "bad", "A file changed after you chose it. Choose it again.");
+    else explain(form, error);
+    running.abort();
+  });
+  bar.hidden = cancel.hidden = true;
+  form.ariaBusy = null;
 };
