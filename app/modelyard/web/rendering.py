@@ -1,7 +1,9 @@
 """Templates to responses. Everything is escaped, and the browser is told to load only our files."""
 
+import zlib
 from datetime import datetime
 from http import HTTPStatus
+from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -10,7 +12,6 @@ from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from markupsafe import Markup
 
-from modelyard import __version__
 from modelyard.api import callers, problems
 from modelyard.domain import display
 from modelyard.domain.access import Actor, Role
@@ -31,6 +32,10 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 
+_EDITION = zlib.crc32(
+    b"".join(map(Path.read_bytes, sorted(Path(__file__).with_name("static").glob("*.*"))))
+)
+
 
 def _time(time: datetime | None) -> Markup:
     tag = Markup('<time datetime="{}">{:%F %H:%M} UTC</time>')
@@ -47,7 +52,6 @@ _templates = jinja2.Environment(
 )
 _templates.globals |= {
     "Role": Role,
-    "release": __version__,
     "display": display,
     "formats": [*FORMATS, OPAQUE],
 }
@@ -77,6 +81,7 @@ def render(
         return f"?{urlencode([pair for pair in (*kept, *changes.items()) if pair[1]])}"
 
     usual = {"root": root(request), "actor": actor, "query": query, "asked": request.query_params}
+    usual["static"] = f"{root(request)}/static/{_EDITION}"
     usual["origin"] = str(request.base_url).rstrip("/")
     usual["csrf"] = callers.csrf_token(request.cookies.get(callers.COOKIE, ""))
     text = _templates.get_template(f"{template}.html").render(usual | values)

@@ -10,10 +10,11 @@ router = APIRouter()
 _files = StaticFiles(packages=[("modelyard.web", "static"), ("fastapi_offline", "static")])
 
 
-@router.get("/static/{name}")
+@router.get("/static/{edition}/{name}")
 async def static_file(request: Request, name: str) -> Response:
+    """Each edition of the files has addresses of its own, so that a browser never mixes two."""
     response = await _files.get_response(name, request.scope)
-    response.headers["Cache-Control"] = "no-cache"  # Scripts import each other by plain names.
+    response.headers["Cache-Control"] = "max-age=86400"
     return response
 
 
