@@ -8,7 +8,9 @@ from urllib.parse import quote
 
 import httpx
 import pytest
+from blake3 import blake3
 
+from modelyard.catalog import contents, tables
 from tests.conftest import installed
 from tests.support.corpus import case, model_bytes
 from tests.support.messages import linear_stack, matrices
@@ -135,3 +137,75 @@ def test_what_is_missing_is_named(local):
         assert named in problem(local.get(path), 404, "not_found")
     for path in (f"{M}/versions/{10**30}", f"{V}/files/a%00b", "/models/a%00/b"):
         problem(local.get(path), 400, "invalid_request")
+
+
+MOVABLE = [
+    "content",
+    "files/m.bigdl",
+    "archive.tar",
+    "tensors.safetensors",
+    "converted/weights.bin",
+]
+
+
+@pytest.mark.parametrize("ref", ["prod", "PROD", "latest"])
+def test_a_range_cannot_continue_another_versions_bytes(local, ref):
+    version = local.publish({"m.bigdl": MLP}, alias="prod", label="1.0")
+    tensor = local.items(f"{V}/tensors")[0]["name"]
+    for route in [*MOVABLE, f"tensors/{quote(tensor)}?dequantize=true"]:
+        movable, whole = f"{M}/versions/{ref}/{route}", local.get(f"{V}/{route}")
+        assert local.get(movable).content == whole.content
+        assert local.get(movable, headers={"Range": "bytes=0-9"}).content == whole.content[:10]
+        for span in ("10-", "-10", f"{len(whole.content)}-"):  # To curl, 416 means "complete".
+            refused = local.get(movable, headers={"Range": f"bytes={span}"})
+            assert f"{local.url}/api/v1{V}/{route}" in problem(refused, 400, "invalid_request")
+        rest = {"Range": "bytes=10-"}
+        for url, guard in (
+            (refused.json()["pinned_url"], {}),
+            (f"{M}/versions/1.0/{route}", {}),
+            (f"{M}/versions/{version['id']}/{route}", {}),
+            (movable, {"If-Range": whole.headers["etag"]}),
+            (movable, {"If-Match": whole.headers["etag"]}),
+        ):
+            assert local.get(url, headers=rest | guard).content == whole.content[10:]
+        problem(local.get(movable, headers=rest | {"If-Match": '"earlier"'}), 412)
+        problem(local.get(movable, headers=rest | {"If-Match": "*"}), 400)
+
+
+def test_curl_does_not_splice_two_versions(local, tmp_path):
+    first, second = (random.Random(seed).randbytes(1000) for seed in (1, 2))
+    for data in (first, second):
+        local.publish(data, format="opaque", alias="prod")
+    target = tmp_path / "model"
+    target.write_bytes(first[:600])
+    curl = [installed(lambda: find_program("curl")), "-sf", "--oauth2-bearer", TOKEN, "-C", "-"]
+    url = f"{local.url}/api/v1{M}/versions/prod/content"
+    assert subprocess.run([*curl, "-o", target, url]).returncode != 0
+    assert target.read_bytes() == first[:600]
+
+
+def test_chunks_and_layout_do_not_go_by_a_chunks_row(registry, large):
+    registry.publish({"m.bigdl": large, "notes": b"text"}, alias="prod")
+    with registry.ctx.db.write() as tx:
+        tx.execute(tables.chunks.update().values(size=tables.chunks.c.size - 1))
+    layout = registry.get(f"{M}/versions/prod/layout")
+    assert layout.headers["modelyard-version"] == "1"
+    for digest, size in layout.json()["chunks"].items():
+        data = registry.get(f"{V}/chunks/{digest}").content
+        assert (len(data), blake3(data).hexdigest()) == (size, digest)
+        rest = registry.get(f"{M}/versions/prod/chunks/{digest}", headers={"Range": "bytes=1-"})
+        assert rest.content == data[1:]
+
+
+def test_an_extent_past_the_end_of_its_chunk_is_an_error(local, monkeypatch):
+    local.publish(MLP)
+    tensor = local.items(f"{V}/tensors")[0]["name"]
+    find = contents.find_file
+
+    def shifted(*args):
+        file = find(*args)
+        return file._replace(extents=[e._replace(offset=len(MLP)) for e in file.extents])
+
+    monkeypatch.setattr(contents, "find_file", shifted)
+    for route in ("files/model.bigdl", f"statistics/{tensor}"):
+        assert "outside" in problem(local.get(f"{V}/{route}"), 500, "damaged_data")

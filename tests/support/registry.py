@@ -47,6 +47,7 @@ class Api(httpx.Client):
         """A client for a new user, who has a role in a namespace."""
         self.call("PUT", f"/users/{name}", kind=kind)
         if role:
+            self.call("PUT", f"/namespaces/{namespace}")
             self.call("PUT", f"/namespaces/{namespace}/members/{name}", role=role)
         return self.with_token(self.call("POST", "/tokens", user=name, **token)["token"])
 

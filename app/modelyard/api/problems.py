@@ -1,5 +1,6 @@
 """The one place where errors become HTTP answers: RFC 9457 problem details."""
 
+import json
 import logging
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
@@ -8,6 +9,7 @@ from typing import Any, cast
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict
+from pydantic_core import to_jsonable_python
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
@@ -107,8 +109,12 @@ def translate(error: Exception) -> errors.ModelyardError:
         case errors.ModelyardError():
             return error
         case RequestValidationError():
-            causes = (f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5])
-            return errors.InvalidRequest("; ".join(causes))
+            first = [
+                {"location": list(map(str, e["loc"])), "type": e["type"], "message": e["msg"]}
+                for e in error.errors()[:5]
+            ]
+            causes = (f"{'.'.join(each['location'])}: {each['message']}" for each in first)
+            return errors.InvalidRequest("; ".join(causes), errors=first)
         case ClientDisconnect():
             return errors.InvalidRequest("the connection closed before the body was complete")
     return errors.ModelyardError("the server failed; its log has the cause")
@@ -133,10 +139,7 @@ def _problem(
     facts: Mapping[str, Any] | None = None,
 ) -> Response:
     title = HTTPStatus(status).phrase
-    printable = detail.encode(errors="replace").decode()
-    facts = {
-        k: v.encode(errors="replace").decode() if isinstance(v, str) else v
-        for k, v in (facts or {}).items()
-    }
-    body = Problem(title=title, status=status, code=code, detail=printable, **facts)
-    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
+    body = {"title": title, "status": status, "code": code, "detail": detail, **(facts or {})}
+    text = json.dumps(body, ensure_ascii=False, default=to_jsonable_python)
+    # What a caller sent may be quoted, and need not be valid Unicode.
+    return Response(text.encode(errors="replace"), status, headers, MEDIA_TYPE)

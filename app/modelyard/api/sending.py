@@ -3,7 +3,7 @@
 import base64
 import re
 from collections.abc import AsyncIterator, Callable, Generator
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
@@ -11,10 +11,12 @@ from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
-from modelyard.errors import RangeNotSatisfiable
+from modelyard.catalog.versions import Located
+from modelyard.domain.names import parse_ref
+from modelyard.errors import InvalidRequest, PreconditionFailed, RangeNotSatisfiable
 from modelyard.formats.base import Data
 from modelyard.runtime.context import Context
-from modelyard.services.versions import downloads
+from modelyard.services.versions import downloads, pinning
 from modelyard.services.versions.downloads import Download
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Response])
@@ -36,20 +38,34 @@ def download_route(router: APIRouter, path: str) -> Callable[[Endpoint], Endpoin
     return register
 
 
-def send(ctx: Context, request: Request, download: Download) -> Response:
-    etag, size = f'"{download.etag}"', download.size
-    headers = {
-        "ETag": etag,
+def version_headers(version: Located) -> dict[str, str]:
+    return {
         "Cache-Control": "private, no-cache",  # An alias may move.
-        "Modelyard-Version": str(download.version.number),
+        "Modelyard-Version": str(version.number),
     }
-    known = request.headers.get("if-none-match", "").split(",")
-    if {etag, "*"} & {each.strip().removeprefix("W/") for each in known}:
+
+
+def send(ctx: Context, request: Request, download: Download, pinned: str | None = None) -> Response:
+    """`pinned` is the URL that cannot move, if the request's own can.
+
+    For a route with a `{ref}` in its path, that is worked out here.
+    """
+    etag, size = f'"{download.etag}"', download.size
+    headers = {"ETag": etag, **version_headers(download.version)}
+    matched = request.headers.get("if-match")
+    if matched is not None and not _among(etag, matched):
+        raise PreconditionFailed(f"this is {download.version} now, which has another ETag")
+    if _among(etag, request.headers.get("if-none-match", "")):
         return Response(status_code=304, headers=headers)
 
     ranged = request.method == "GET" and request.headers.get("if-range", etag) == etag
-    span = _parse_range(request.headers.get("range", ""), size) if ranged else None
-    start, end = span or (0, size)
+    wanted = _parse_range(request.headers.get("range", ""), size) if ranged else None
+    guarded = "if-range" in request.headers or (matched or "*").strip() != "*"
+    if wanted and not wanted.from_start and not guarded and not download.named_by_content:
+        _refuse_movable(download.version, pinned or _pinned_url(ctx, request, download.version))
+    if wanted and wanted.start >= wanted.end:
+        raise RangeNotSatisfiable(f"the range is outside the {size:,} bytes there are", size=size)
+    start, end = (wanted.start, wanted.end) if wanted else (0, size)
     headers |= {
         "Content-Length": str(end - start),
         "Accept-Ranges": "bytes",
@@ -57,12 +73,12 @@ def send(ctx: Context, request: Request, download: Download) -> Response:
         "X-Content-Type-Options": "nosniff",
         "Content-Security-Policy": "default-src 'none'; sandbox allow-downloads",
     }
-    if span:
+    if wanted:
         headers["Content-Range"] = f"bytes {start}-{end - 1}/{size}"
     if download.sha256:
         encoded = base64.b64encode(bytes.fromhex(download.sha256)).decode()
         headers["Repr-Digest"] = f"sha-256=:{encoded}:"
-    status = 206 if span else 200
+    status = 206 if wanted else 200
     if request.method == "HEAD":
         return Response(b"", status, headers, download.media_type)
 
@@ -94,21 +110,48 @@ class _Transfer(StreamingResponse):
             await self.body_iterator.aclose()  # type: ignore[attr-defined]
 
 
-def _parse_range(header: str, size: int) -> tuple[int, int] | None:
+def _among(etag: str, header: str) -> bool:
+    return bool({etag, "*"} & {each.strip().removeprefix("W/") for each in header.split(",")})
+
+
+def _pinned_url(ctx: Context, request: Request, version: Located) -> str | None:
+    ref = request.path_params.get("ref")
+    if ref is None or not pinning.can_move(ctx, version, parse_ref(ref)):
+        return None
+    # Matched from the model's name on, since a file's path may have the same words.
+    before = "/{namespace}/{name}/versions/".format(**request.path_params)
+    path = request.scope["path"].replace(before + ref, before + str(version.number), 1)
+    query = request.scope["query_string"].decode()
+    return str(request.base_url.replace(path=quote(path), query=query))
+
+
+def _refuse_movable(version: Located, pinned: str | None) -> None:
+    if pinned:
+        raise InvalidRequest(
+            "this URL names the version by a ref that can move, so the range could continue "
+            f"another version's bytes. Send If-Range, or download {version} from its start at "
+            f"{pinned}, which can be resumed",
+            pinned_url=pinned,
+        )
+
+
+class _Range(NamedTuple):
+    start: int
+    end: int
+    from_start: bool
+
+
+def _parse_range(header: str, size: int) -> _Range | None:
     """One range. Several, or a malformed one, get the whole body, as RFC 9110 allows."""
     match = _RANGE.fullmatch(header)
     if not match or not any(match.groups()):
         return None
-    first, last = (int(part) if part else None for part in match.groups())
-    if first is None:
-        start, end = max(size - (last or 0), 0), size
-    elif last is not None and last < first:
+    if not match[1]:
+        return _Range(max(size - int(match[2]), 0), size, from_start=False)
+    first, last = int(match[1]), int(match[2]) if match[2] else None
+    if last is not None and last < first:
         return None
-    else:
-        start, end = first, size if last is None else min(last + 1, size)
-    if start >= end:
-        raise RangeNotSatisfiable(f"the range is outside the {size:,} bytes there are", size=size)
-    return start, end
+    return _Range(first, size if last is None else min(last + 1, size), from_start=first == 0)
 
 
 def _attachment(filename: str) -> str:

@@ -1,7 +1,7 @@
 from fastapi import APIRouter, Request, Response
 
 from modelyard.api.dependencies import VERSION, Caller, Ctx, Hex, Name, Ref
-from modelyard.api.sending import download_route, send
+from modelyard.api.sending import download_route, send, version_headers
 from modelyard.domain.transfers import Layout
 from modelyard.services.versions import downloads
 
@@ -28,8 +28,11 @@ def get_archive(ctx: Ctx, actor: Caller, name: Name, ref: Ref, request: Request)
 
 
 @router.get(VERSION + "/layout")
-def get_layout(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> Layout:
-    return downloads.layout(ctx, actor, name, ref)
+def get_layout(ctx: Ctx, actor: Caller, name: Name, ref: Ref, response: Response) -> Layout:
+    """The version's files as runs of chunks."""
+    version, layout = downloads.layout(ctx, actor, name, ref)
+    response.headers.update(version_headers(version))
+    return layout
 
 
 @download_route(router, VERSION + "/chunks/{digest}")

@@ -4,8 +4,9 @@ import tarfile
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
+from functools import lru_cache
 
-from modelyard.catalog import chunks, contents
+from modelyard.catalog import contents
 from modelyard.catalog.contents import StoredFile
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor
@@ -18,7 +19,7 @@ from modelyard.errors import NotFound, SeveralFiles
 from modelyard.formats.base import Data, Stream
 from modelyard.runtime.context import Context
 from modelyard.services.versions import queries
-from modelyard.services.versions.extents import read_extents
+from modelyard.services.versions.extents import reach, read_extents
 
 _WORTH_A_SEND = 256 << 10
 
@@ -34,6 +35,8 @@ class Download:
     segments: Sequence[Segment]
     media_type: str = "application/octet-stream"
     sha256: str | None = None
+    named_by_content: bool = False
+    """Whether its URL gives the same bytes from any version."""
 
     @property
     def size(self) -> int:
@@ -85,25 +88,36 @@ def archive(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Download:
     return Download(version, filename, f"{version.public_id}-tar", segments, "application/x-tar")
 
 
-def layout(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Layout:
+def layout(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> tuple[Located, Layout]:
     with ctx.db.read() as db:
         version = queries.locate(db, actor, name, ref)
-        sizes, found = chunks.of_version(db, version.id), contents.all_files(db, version.id)
-    digests = {each: ChunkName.parse(each).digest for each in sizes}
+        found = contents.all_files(db, version.id)
+    whole = _whole_chunks(found)
+    digests = {each.chunk: digest for digest, each in whole.items()}
     files = {info.path: [e._replace(chunk=digests[e.chunk]) for e in runs] for info, runs in found}
-    return Layout({digests[each]: size for each, size in sizes.items()}, files)
+    return version, Layout({digest: each.length for digest, each in whole.items()}, files)
 
 
 def chunk(ctx: Context, actor: Actor, name: ModelName, ref: Ref, digest: str) -> Download:
     """Only through a version that has it: a digest alone opens nothing."""
     with ctx.db.read() as db:
         version = queries.locate(db, actor, name, ref)
-        found = chunks.of_version(db, version.id, digest)
-    if not found:
+    if (found := _chunks_of(ctx, version).get(digest)) is None:
         raise NotFound(f"{version} has no such chunk", missing="chunk")
-    return Download(
-        version, digest, digest, [Extent(each, 0, size) for each, size in found.items()]
-    )
+    return Download(version, digest, digest, [found], named_by_content=True)
+
+
+@lru_cache(8)
+def _chunks_of(ctx: Context, version: Located) -> dict[str, Extent]:
+    """Kept, since a pull asks for each chunk in turn, and a version's files never change."""
+    with ctx.db.read() as db:
+        return _whole_chunks(contents.all_files(db, version.id))
+
+
+def _whole_chunks(files: Iterable[StoredFile]) -> dict[str, Extent]:
+    """By digest. A version uses every byte of its chunks, so its extents say how long they are."""
+    ends = reach(extent for file in files for extent in file.extents)
+    return {ChunkName.parse(name).digest: Extent(name, 0, end) for name, end in ends.items()}
 
 
 def _whole(version: Located, file: StoredFile) -> Download:

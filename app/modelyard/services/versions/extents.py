@@ -1,7 +1,7 @@
 """Reads the runs of stored chunks that files and tensors are made of."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import accumulate
@@ -24,6 +24,22 @@ def fetch_chunk(ctx: Context, namespace: str, name: str) -> bytes:
     except DamagedData as damage:
         report_damage(ctx, namespace, name, damage.facts["fault"])
         raise
+
+
+def cut_out(chunk: bytes, extent: Extent) -> memoryview:
+    if not 0 <= extent.offset <= extent.offset + extent.length <= len(chunk):
+        raise DamagedData(
+            "the catalog names bytes outside a stored chunk; run `modelyard admin check`"
+        )
+    return memoryview(chunk)[extent.offset : extent.offset + extent.length]
+
+
+def reach(extents: Iterable[Extent]) -> dict[str, int]:
+    """How far the extents reach into each of their chunks."""
+    ends: dict[str, int] = {}
+    for name, offset, length in extents:
+        ends[name] = max(ends.get(name, 0), offset + length)
+    return ends
 
 
 def schedule(extents: Sequence[Extent]) -> tuple[list[str], list[str | None]]:
@@ -55,11 +71,11 @@ def read_extents(
         ctx.readers.ahead(partial(fetch_chunk, ctx, namespace), loads, READS_AHEAD)
     ) as loaded:
         held: dict[str, bytes] = {}
-        for (name, offset, length), kept in zip(extents, keeps, strict=True):
-            data = held.get(name) or next(loaded)
-            if kept is None or kept == name:
-                held = {name: data} if kept else {}
-            yield memoryview(data)[offset : offset + length]
+        for extent, kept in zip(extents, keeps, strict=True):
+            data = held.get(extent.chunk) or next(loaded)
+            if kept is None or kept == extent.chunk:
+                held = {extent.chunk: data} if kept else {}
+            yield cut_out(data, extent)
 
 
 def load_extents(ctx: Context, namespace: str, extents: Sequence[Extent]) -> memoryview:

@@ -22,7 +22,7 @@ from modelyard.formats.safetensors import layout
 from modelyard.runtime.context import Context
 from modelyard.services.versions import queries
 from modelyard.services.versions.downloads import Download, Segment
-from modelyard.services.versions.extents import FileMap, fetch_chunk, load_extents
+from modelyard.services.versions.extents import FileMap, cut_out, fetch_chunk, load_extents
 
 
 class Reader:
@@ -48,8 +48,7 @@ class Reader:
     def array(self, tensor: StoredTensor) -> values.Array:
         extents = self.extents(tensor)
         if len(extents) == 1:
-            name, offset, length = extents[0]
-            data = memoryview(self._fetch(name))[offset : offset + length]
+            data = cut_out(self._fetch(extents[0].chunk), extents[0])
         else:
             data = load_extents(self._ctx, self.version.model.namespace, extents)
         return values.array(tensor.info.dtype, tensor.info.shape, tensor.placement, data)
