@@ -19,11 +19,28 @@ LITTER = (
 )
 """What a push of a folder leaves out, in any letter case."""
 
+_LITTER = r"__pycache__|__macosx|thumbs\.db|desktop\.ini|.*:zone\.identifier"
+_HIDDEN_BUT_KEPT = (
+    r"gitattributes|gitignore|gitkeep|keep"
+    r"|metadata|index|data-\d+-of-\d+"  # Parts of PyTorch's and TensorFlow's checkpoints.
+    r"|zarray|zattrs|zgroup|zmetadata"  # Zarr, in which JAX's checkpoints are.
+    r"|[^._].*\.crc"  # Hadoop's checksums.
+)
+SKIPPED_NAME = rf"^(?:{_LITTER}|\.(?!(?:{_HIDDEN_BUT_KEPT})$).*)$"
+"""The names of the files and folders that a push of a folder leaves out, in any letter case.
+
+Hidden files are where secrets live. The upload page reads this as a JavaScript expression.
+"""
+
 FOREIGN_WEIGHTS = (
     *(".bin", ".ckpt", ".gguf", ".h5", ".hdf5", ".joblib", ".keras", ".mlmodel", ".msgpack"),
     *(".npz", ".onnx_data", ".ort", ".ot", ".pb", ".pickle", ".pkl", ".pt", ".pth", ".tflite"),
 )
 """Extensions of weights in formats that Modelyard does not read."""
+
+
+def is_skipped(name: str) -> bool:
+    return bool(re.match(SKIPPED_NAME, name, re.IGNORECASE | re.DOTALL))
 
 
 def parse_path(text: str) -> str:
