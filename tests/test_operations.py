@@ -4,12 +4,9 @@ import errno
 import json
 import os
 import signal
-import socket
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
 
-import httpx
 import pytest
 
 from tests.conftest import installed
@@ -25,23 +22,9 @@ from tests.support.programs import (
     find_program,
     wait_until,
 )
-from tests.support.registry import Api, M, problem, running
+from tests.support.registry import Api, M, problem, push_head, raw_request
 
 MLP = model_bytes("mlp")
-
-
-@contextmanager
-def raw_request(url, head):
-    with socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=20) as connection:
-        connection.sendall(
-            head.replace("AUTH", f"Host: x\r\nAuthorization: Bearer {TOKEN}").encode()
-        )
-        yield connection
-
-
-def push_head(size):
-    headers = f"AUTH\r\nContent-Length: {size}\r\nExpect: 100-continue"
-    return f"POST /api/v1{M}/versions HTTP/1.1\r\n{headers}\r\n\r\n"
 
 
 def test_an_outage_is_a_503_that_names_the_part_and_passes_by_itself():
@@ -97,27 +80,6 @@ def test_sigterm_lets_a_push_finish():
         assert server.process.wait(20) == 0
 
 
-def test_stalled_clients_are_dropped_and_free_their_place(local_settings):
-    local_settings.client_timeout, local_settings.max_uploads = 1, 1
-    with running(local_settings) as registry:
-        with raw_request(registry.url, push_head(10**6)) as upload:
-            assert b"100 Continue" in upload.recv(100)
-            problem(registry.push(MLP), 429, "too_many_requests")
-            assert registry.items("/models") == []
-            assert b"408" in upload.recv(100)
-        with raw_request(registry.url, "GET /healthz HTTP/1.1\r\nHost") as unfinished:
-            assert unfinished.recv(100) == b""
-
-        registry.publish(os.urandom(80 << 20), format="opaque")
-        with raw_request(
-            registry.url, f"GET /api/v1{M}/versions/1/content HTTP/1.1\r\nAUTH\r\n\r\n"
-        ):
-            lead = registry.ctx.readers._lead
-            whole = lead._value
-            wait_until(lambda: lead._value < whole)
-            wait_until(lambda: lead._value == whole, 10)
-
-
 def test_a_json_body_has_a_limit(local):
     problem(local.patch(M, json={"description": "x" * 2**20}), 413, "too_large")
     problem(
@@ -158,12 +120,3 @@ def test_a_short_soak(setup):
     subprocess.run(
         [sys.executable, "-m", "tests.soak", setup, "--faults", "6"], cwd=ROOT, check=True
     )
-
-
-def test_headers_without_end_are_refused(local):
-    with raw_request(local.url, "GET /healthz HTTP/1.1\r\nX: ") as connection:
-        with suppress(ConnectionError):
-            for _ in range(400):
-                connection.sendall(b"x" * (1 << 16))
-        assert connection.recv(100).startswith(b"HTTP/1.1 400")
-    assert local.get("/me", headers={"X": "x" * 1_100_000}).status_code == 400

@@ -6,11 +6,11 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from anyio import CapacityLimiter
+from anyio import to_thread
 from fastapi import FastAPI
 
 from modelyard import __version__, web
-from modelyard.api import guards, problems
+from modelyard.api import guards, problems, threads
 from modelyard.api.adapters import huggingface, mlflow
 from modelyard.api.observing import Observer
 from modelyard.api.routes import ROUTERS, health
@@ -19,7 +19,6 @@ from modelyard.services.upkeep import schedule
 from modelyard.settings import Settings
 
 API_PREFIX = "/api/v1"
-HEAVY_THREADS = 8
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
@@ -29,8 +28,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
         ctx = app.state.context = Context(chosen)
-        app.state.heavy = CapacityLimiter(HEAVY_THREADS)
-        app.state.waiting = CapacityLimiter(chosen.max_uploads)
+        threads.install(ctx)
         upkeep = schedule.start_upkeep(ctx)
         gc.freeze()  # What is loaded by now stays; collections need not walk it.
         gc.set_threshold(20_000)  # At the usual 700, they take 40% of inspecting many layers.
@@ -39,7 +37,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         ctx.stopping.set()
         for thread in upkeep:
             thread.join()
-        ctx.close()
+        await to_thread.run_sync(ctx.close)  # What still runs may need the loop.
 
     app = FastAPI(
         title="Modelyard",
@@ -57,6 +55,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
     )
     problems.install(app)
+    app.add_exception_handler(404, web.missing)
     app.add_middleware(guards.Guards, timeout=chosen.client_timeout)
     app.add_middleware(Observer)
     for router in ROUTERS:

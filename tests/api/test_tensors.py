@@ -85,7 +85,8 @@ def test_a_version_in_the_other_form(registry):
     parts = {
         n: registry.get(f"{V}/converted/{n}").content for n in ("definition.bigdl", "weights.bin")
     }
-    rest = registry.get(f"{V}/converted/weights.bin", headers={"Range": "bytes=30000-"}).content
+    pinned = f"{M}/versions/1/converted/weights.bin"
+    rest = registry.get(pinned, headers={"Range": "bytes=30000-"}).content
     assert rest == parts["weights.bin"][30000:]
     assert registry.publish(parts)["fingerprint"] == fingerprint
     assert (

@@ -8,7 +8,7 @@ import httpx
 import sqlalchemy as sa
 import uvicorn
 
-from modelyard.api.protocol import BulkProtocol
+from modelyard.api.protocol import WatchedProtocol
 from modelyard.app import create_app
 from modelyard.runtime.context import Context
 from modelyard.services.upkeep import startup
@@ -21,7 +21,7 @@ class Api(httpx.Client):
     def __init__(self, url, token=TOKEN):
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         super().__init__(base_url=f"{url}/api/v1", headers=headers, timeout=120, verify=False)
-        self.url, self._others = url, []
+        self.url, self.token, self._others = url, token, []
 
     def send_files(self, path, files, headers=None, **query):
         """Bytes go as a raw body, and a dictionary of them as multipart."""
@@ -104,7 +104,7 @@ def running(settings):
         startup.prepare(ctx)
     app = create_app(settings)
     server = uvicorn.Server(
-        uvicorn.Config(app, log_config=None, ws="none", http=BulkProtocol, access_log=False)
+        uvicorn.Config(app, log_config=None, ws="none", http=WatchedProtocol, access_log=False)
     )
     with socket.create_server(("127.0.0.1", 0)) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
@@ -118,6 +118,21 @@ def running(settings):
         finally:
             server.should_exit = True
             thread.join(30)
+
+
+@contextmanager
+def raw_request(url, head, token=TOKEN):
+    """A connection that has sent this text, with the usual headers in place of AUTH."""
+    with socket.create_connection(("127.0.0.1", httpx.URL(url).port), timeout=20) as connection:
+        connection.sendall(
+            head.replace("AUTH", f"Host: x\r\nAuthorization: Bearer {token}").encode()
+        )
+        yield connection
+
+
+def push_head(size, path=f"{M}/versions"):
+    headers = f"AUTH\r\nContent-Length: {size}\r\nExpect: 100-continue"
+    return f"POST /api/v1{path} HTTP/1.1\r\n{headers}\r\n\r\n"
 
 
 def problem(response, status, code=None):

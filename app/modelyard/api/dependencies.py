@@ -8,15 +8,18 @@ from typing import Annotated, Any, TypeVar
 from fastapi import Depends, Path, Query, Request
 from fastapi.security import HTTPBearer
 from fastapi.security.utils import get_authorization_scheme_param
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from modelyard.api import callers
 from modelyard.api.threads import look_up
 from modelyard.domain import names, options, paging
 from modelyard.domain.access import Actor
+from modelyard.errors import TooLarge
 from modelyard.runtime.context import Context
 
 T = TypeVar("T")
+
+MAX_VALUES = 25_000
 
 NAMESPACE = "/namespaces/{namespace}"
 MODEL = "/models/{namespace}/{name}"
@@ -25,6 +28,20 @@ VERSION = MODEL + "/versions/{ref}"
 
 class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")  # A misspelt field must not be lost silently.
+
+    @model_validator(mode="before")
+    @classmethod
+    def _bounded(cls, data: Any) -> Any:
+        """Counted first, since each wrong value would cost an error of a kilobyte or more."""
+        pending, count = [data], 0
+        while pending:
+            value = pending.pop()
+            inside = value.values() if isinstance(value, dict) else value
+            if isinstance(value, dict | list):
+                if (count := count + len(inside)) > MAX_VALUES:
+                    raise TooLarge(f"a request can have at most {MAX_VALUES:,} values")
+                pending += inside
+        return data
 
 
 class Paged(Strict):

@@ -1,6 +1,7 @@
 """Limits on every request's body and query string."""
 
 import asyncio
+import time
 from urllib.parse import unquote_to_bytes
 
 from starlette.exceptions import HTTPException
@@ -11,6 +12,7 @@ from modelyard.api import problems
 from modelyard.errors import InvalidRequest
 
 MAX_BODY_BYTES = 1 << 20
+MIN_BYTES_PER_SECOND = 1000  # A byte now and then must not keep a body's place for ever.
 
 
 def limit_body(request: Request, size: int) -> None:
@@ -32,20 +34,23 @@ class Guards:
                 Request(scope), InvalidRequest("the query is not UTF-8")
             )
             return await refusal(scope, receive, send)
-        size, complete = 0, False
+        size, complete, waited = 0, False, 0.0
 
         # FastAPI lets only an HTTPException out of the reading of a body.
         async def guarded_receive() -> Message:
-            nonlocal size, complete
+            nonlocal size, complete, waited
             if complete:  # From here on it only waits for a disconnect.
                 return await receive()
+            since = time.monotonic()
             try:
-                async with asyncio.timeout(self._timeout):
+                async with asyncio.timeout(self._timeout - waited):
                     message = await receive()
             except TimeoutError:
-                detail = f"the body stalled for {self._timeout:g} seconds"
+                detail = f"the body stalled, or only trickled, for {self._timeout:g} seconds"
                 raise HTTPException(408, detail, {"Connection": "close"}) from None
-            size, complete = size + len(message.get("body", b"")), not message.get("more_body")
+            arrived, complete = len(message.get("body", b"")), not message.get("more_body")
+            size += arrived
+            waited = max(waited + time.monotonic() - since - arrived / MIN_BYTES_PER_SECOND, 0)
             if size > (limit := scope["state"].get("body_limit", MAX_BODY_BYTES)):
                 raise HTTPException(413, f"this route takes a body of at most {limit:,} bytes")
             return message

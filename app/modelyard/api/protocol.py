@@ -1,23 +1,14 @@
-"""uvicorn's HTTP protocol, with limits on headers and idling, and fewer copies of a body."""
+"""uvicorn's HTTP protocol, with limits on headers and on idling, which it lacks.
+
+ASGI offers no way to drop a connection, so this one module extends a class of uvicorn's and reads
+its attributes. That is why pyproject.toml gives uvicorn an upper version bound.
+"""
 
 import asyncio
-import threading
-from typing import Any
 
-from uvicorn.protocols.http.flow_control import HIGH_WATER_LIMIT
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 MAX_HEAD_BYTES = 1 << 20
-
-
-class _Shared(threading.local):
-    """All connections of an event loop read into one buffer. The parser copies what it keeps."""
-
-    def __init__(self) -> None:
-        self.buffer = memoryview(bytearray(2 << 20))
-
-
-_shared = _Shared()
 
 
 class WatchedProtocol(HttpToolsProtocol):
@@ -51,15 +42,6 @@ class WatchedProtocol(HttpToolsProtocol):
             raise ValueError  # The parser makes this a 400.
         super().on_headers_complete()
 
-    def on_body(self, body: bytes) -> None:
-        """uvicorn would copy each piece into its buffer, and out again."""
-        cycle = self.cycle
-        if not (cycle.body or cycle.response_complete) and len(body) > HIGH_WATER_LIMIT:
-            cycle.body, body = body, b""  # type: ignore[assignment]
-        elif not isinstance(cycle.body, bytearray):  # More is added, so it must grow in place.
-            cycle.body = bytearray(cycle.body)
-        super().on_body(body)
-
     def resume_writing(self) -> None:
         self._drains += 1
         super().resume_writing()
@@ -79,18 +61,3 @@ class WatchedProtocol(HttpToolsProtocol):
             self.transport.abort()
         else:
             self._arm()
-
-
-class BulkProtocol(asyncio.BufferedProtocol):
-    """Reads for a WatchedProtocol, in larger pieces than the event loop would."""
-
-    def __init__(self, **options: Any) -> None:
-        self._inner, self._buffer = WatchedProtocol(**options), _shared.buffer
-        for event in ("connection_made", "connection_lost", "pause_writing", "resume_writing"):
-            setattr(self, event, getattr(self._inner, event))
-
-    def get_buffer(self, sizehint: int) -> memoryview:
-        return self._buffer
-
-    def buffer_updated(self, nbytes: int) -> None:
-        self._inner.data_received(self._buffer[:nbytes])  # type: ignore[arg-type]

@@ -3,7 +3,8 @@
 import asyncio
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
@@ -14,7 +15,9 @@ from python_multipart.multipart import MultipartParser, parse_options_header
 
 from modelyard.api import content_digest, guards
 from modelyard.errors import InvalidRequest
-from modelyard.services.push.spool import Spool
+from modelyard.runtime.admission import Claim
+from modelyard.runtime.context import Context
+from modelyard.services.push.spool import HELD_BYTES, Spool
 
 _EXACT_FILENAME = re.compile(
     rb""";\s*filename\*=utf-8'[^']*'([^;"\s]+)\s*(?:;[^"]*)?$""", re.IGNORECASE
@@ -44,7 +47,7 @@ OPENAPI_BYTES = {"requestBody": {"content": {"application/octet-stream": {"schem
 def openapi_json(model: type[BaseModel]) -> dict[str, Any]:
     """For a route that reads its JSON itself. The parts of the schema are written in place."""
     schema = model.model_json_schema()
-    parts = schema.pop("$defs")
+    parts = schema.pop("$defs", {})
 
     def inline(value: Any) -> Any:
         if isinstance(value, dict) and "$ref" in value:
@@ -61,6 +64,13 @@ def openapi_json(model: type[BaseModel]) -> dict[str, Any]:
     }
 
 
+def admitted(request: Request, most: int = HELD_BYTES) -> Claim:
+    """To enter before a body is read, of which at most so many bytes are held at a time."""
+    ctx: Context = request.app.state.context
+    size = min(int(request.headers.get("content-length", most)), most)
+    return ctx.memory.clients.claim(request.state.caller.name, size)
+
+
 async def read_whole(request: Request, limit: int) -> list[bytes]:
     """In pieces, so that a caller who can do without saves the copy of joining them."""
     guards.limit_body(request, limit)
@@ -71,6 +81,15 @@ async def read_whole(request: Request, limit: int) -> list[bytes]:
         else:
             pieces += [data, bytearray()]
     return list(map(bytes, filter(None, pieces)))
+
+
+@asynccontextmanager
+async def spooled(request: Request, filename: str | None = None) -> AsyncIterator[Spool]:
+    """The files in the body, once the caller's turn has come and they have all arrived."""
+    async with admitted(request):
+        with Spool(request.app.state.context) as spool:
+            await receive(request, spool, filename)
+            yield spool
 
 
 async def receive(request: Request, spool: Spool, filename: str | None) -> None:

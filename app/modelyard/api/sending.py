@@ -2,21 +2,18 @@
 
 import base64
 import re
-from collections.abc import AsyncIterator, Callable, Generator
+from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import quote
 
 from fastapi import APIRouter, Request, Response
-from fastapi.concurrency import run_in_threadpool
-from fastapi.responses import StreamingResponse
-from starlette.types import Receive, Scope, Send
 
+from modelyard.api.streaming import DownloadResponse
 from modelyard.catalog.versions import Located
 from modelyard.domain.names import parse_ref
 from modelyard.errors import InvalidRequest, PreconditionFailed, RangeNotSatisfiable
-from modelyard.formats.base import Data
 from modelyard.runtime.context import Context
-from modelyard.services.versions import downloads, pinning
+from modelyard.services.versions import pinning
 from modelyard.services.versions.downloads import Download
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Response])
@@ -81,33 +78,9 @@ def send(ctx: Context, request: Request, download: Download, pinned: str | None 
     status = 206 if wanted else 200
     if request.method == "HEAD":
         return Response(b"", status, headers, download.media_type)
-
-    # Read before the headers go out, so that an early failure is an error with a cause.
-    pieces = downloads.read(ctx, download, start, end)
-    first = next(pieces, b"")
-    if len(first) == end - start:
-        return Response(first, status, headers, download.media_type)
-    return _Transfer([first], pieces, status, headers, download.media_type)
-
-
-class _Transfer(StreamingResponse):
-    """Lets go of its chunks the moment it ends, also when the client has gone."""
-
-    def __init__(self, first: list[Data], rest: Generator[Data, None, None], *args: Any) -> None:
-        self._first, self._rest = first, rest
-        super().__init__(self._pieces(), *args)
-
-    async def _pieces(self) -> AsyncIterator[Data]:
-        yield self._first.pop()
-        while (piece := await run_in_threadpool(next, self._rest, None)) is not None:
-            yield piece
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        try:
-            await super().__call__(scope, receive, send)
-        finally:
-            self._rest.close()
-            await self.body_iterator.aclose()  # type: ignore[attr-defined]
+    return DownloadResponse(
+        ctx, request.state.caller.name, download, range(start, end), status, headers
+    )
 
 
 def _among(etag: str, header: str) -> bool:

@@ -54,7 +54,7 @@ def serve(
             host=host,
             port=port,
             workers=workers,
-            http="modelyard.api.protocol:BulkProtocol",
+            http="modelyard.api.protocol:WatchedProtocol",
             ws="none",
             log_config=logs.CONFIG,
             access_log=False,

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 from modelyard.catalog.database import Database
 from modelyard.disk import disk_errors
-from modelyard.errors import ModelyardError, TooManyRequests
+from modelyard.errors import ModelyardError
+from modelyard.runtime.admission import Memory
 from modelyard.runtime.pools import Pool
 from modelyard.runtime.throttle import LoginThrottle
 from modelyard.settings import Settings
@@ -26,7 +27,7 @@ class Context:
         self.store = open_store(settings.storage, settings.backend_timeout)
         self.store_verified = False
         self.logins = LoginThrottle(settings.max_failed_logins)
-        self._uploads = threading.Semaphore(settings.max_uploads)
+        self.memory = Memory(1 << 30, patience=settings.client_timeout / 2)
         self.stopping = threading.Event()
         self.compared = threading.Event()  # Set when the first comparison with the store has ended.
         # Apart, so that large pushes cannot hold up pulls.
@@ -34,18 +35,9 @@ class Context:
         self.readers = Pool(8, "read")
         self.senders = Pool(8, "send")
         self.lookups = Pool(40, "look up")
-        self.committers = Pool(settings.max_uploads, "commit")
+        self.committers = Pool(64, "commit")
         self._chores = Pool(1, "chore")
         self._waiting: set[Hashable] = set()
-
-    @contextmanager
-    def upload_slot(self) -> Iterator[None]:
-        if not self._uploads.acquire(blocking=False):
-            raise TooManyRequests("the server is taking all the uploads it can; try again")
-        try:
-            yield
-        finally:
-            self._uploads.release()
 
     def later(self, key: Hashable, chore: Callable[[], object]) -> None:
         """Do something off the request's path, unless the same is waiting already."""

@@ -8,11 +8,10 @@ from modelyard.api import receiving
 from modelyard.api.dependencies import VERSION, Caller, Ctx, Name, Ref
 from modelyard.api.routes.push import IdempotencyKey, VersionQuery, answer, retry_response
 from modelyard.api.sending import download_route, send
-from modelyard.api.threads import run_heavy
+from modelyard.api.threads import run_admitted
 from modelyard.domain.versions import QuantizedVersion, Version
 from modelyard.services.push import derivations, publish
 from modelyard.services.push.publish import Push
-from modelyard.services.push.spool import Spool
 
 router = APIRouter(tags=["Derive"])
 
@@ -44,14 +43,13 @@ async def reweight(
     """Make a new version, with the tensors of the safetensors file in the body."""
     push = Push(actor, name, query.options(request), key)
     await run_in_threadpool(publish.admit, ctx, push)
-    with ctx.upload_slot(), Spool(ctx) as body:
-        await receiving.receive(request, body, None)
-        published = await run_heavy(request, lambda: derivations.reweight(ctx, push, ref, body))
+    async with receiving.spooled(request) as body:
+        published = await run_admitted(derivations.reweight, ctx, push, ref, body)
     return answer(published, request, response)
 
 
 @router.post(VERSION + "/quantize", status_code=201, responses=retry_response(QuantizedVersion))
-async def quantize(
+def quantize(
     ctx: Ctx,
     actor: Caller,
     name: Name,
@@ -63,8 +61,7 @@ async def quantize(
 ) -> QuantizedVersion:
     """Make a new version with int8 weights."""
     push = Push(actor, name, query.options(request), key)
-    with ctx.upload_slot():
-        published, report = await run_heavy(request, lambda: derivations.quantize(ctx, push, ref))
+    published, report = derivations.quantize(ctx, push, ref)
     version = answer(published, request, response)
     return QuantizedVersion(
         **{f.name: getattr(version, f.name) for f in fields(version)}, report=report

@@ -6,14 +6,13 @@ from pydantic import Field, create_model
 
 from modelyard.api import receiving
 from modelyard.api.dependencies import MODEL, Caller, Ctx, Name, Strict
-from modelyard.api.threads import run_heavy
+from modelyard.api.threads import run_admitted
 from modelyard.domain.options import PARAMETERS, PushOptions, parse_options, parse_text
 from modelyard.domain.versions import Verdict, Version
 from modelyard.errors import InvalidRequest
 from modelyard.formats.inspection import check_choice
 from modelyard.services.push import publish
 from modelyard.services.push.publish import Published, Push
-from modelyard.services.push.spool import Spool
 
 router = APIRouter(tags=["Push"])
 
@@ -87,9 +86,8 @@ async def push(
     """Validate the files and store them as the model's next version."""
     wanted = Push(actor, name, query.options(request), key)
     await run_in_threadpool(publish.admit, ctx, wanted)
-    with ctx.upload_slot(), Spool(ctx) as spool:
-        await receiving.receive(request, spool, query.filename)
-        published = await run_heavy(request, lambda: publish.publish(ctx, wanted, spool))
+    async with receiving.spooled(request, query.filename) as spool:
+        published = await run_admitted(publish.publish, ctx, wanted, spool)
     return answer(published, request, response)
 
 
@@ -100,6 +98,5 @@ async def validate(
     """Give the verdict that a push would get, and store nothing."""
     options = query.options(request)
     check_choice(options.format, options.primary, options.input_shapes)
-    with ctx.upload_slot(), Spool(ctx) as spool:
-        await receiving.receive(request, spool, query.filename)
-        return await run_heavy(request, lambda: publish.validate(spool, options))
+    async with receiving.spooled(request, query.filename) as spool:
+        return await run_admitted(publish.validate, spool, options)

@@ -40,7 +40,7 @@ from modelyard.runtime.context import Context, logging_failure
 from modelyard.services.access import namespaces, permissions
 from modelyard.services.push import chunking, publish
 from modelyard.services.push.publish import Push
-from modelyard.services.push.spool import Spool, check_file_count, check_size
+from modelyard.services.push.spool import HELD_BYTES, Spool, check_file_count, check_size
 from modelyard.services.upkeep import consistency
 from modelyard.services.versions.extents import fetch_chunk, read_extents, schedule
 from modelyard.store import chunks as store_chunks
@@ -195,7 +195,8 @@ def _assemble_and_publish(
     if unsent := sum(not chunk.stored for chunk in leased):
         raise Conflict(f"{unsent} chunks were not sent; begin the upload again", missing="chunk")
     extents = chunking.named(layout, leased)
-    with ctx.upload_slot(), Spool(ctx) as spool:
+    buffers = ctx.memory.clients.claim(actor.name, HELD_BYTES + CHUNK_SIZE, patient=True)
+    with buffers, Spool(ctx) as spool:
         try:
             pieces = read_extents(
                 ctx, model.namespace, [e for runs in extents.values() for e in runs]
@@ -207,6 +208,7 @@ def _assemble_and_publish(
                 with suppress(DamagedData):
                     fetch_chunk(ctx, model.namespace, chunk.name)
             raise
+        buffers.shrink(HELD_BYTES)
         # The key makes a commit that died after its push find that version again.
         push = Push(actor, model, options, key or f"upload {upload}")
         return publish.publish(ctx, push, spool, verified={chunk.name for chunk in leased})

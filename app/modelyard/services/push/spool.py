@@ -19,6 +19,7 @@ from modelyard.formats.registry import default_name, running_checksum
 from modelyard.runtime.context import Context
 
 BATCH_SIZE = 4 << 20
+HELD_BYTES = 2 * BATCH_SIZE
 _BATCH_PIECES = 4096
 
 

@@ -10,7 +10,7 @@ from modelyard.catalog import contents
 from modelyard.catalog.contents import StoredFile
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor
-from modelyard.domain.chunks import ChunkName, Extent
+from modelyard.domain.chunks import CHUNK_SIZE, ChunkName, Extent
 from modelyard.domain.description import OPAQUE
 from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.paths import parse_path
@@ -19,9 +19,10 @@ from modelyard.errors import NotFound, SeveralFiles
 from modelyard.formats.base import Data, Stream
 from modelyard.runtime.context import Context
 from modelyard.services.versions import queries
-from modelyard.services.versions.extents import reach, read_extents
+from modelyard.services.versions.extents import reach, read_extents, schedule
 
 _WORTH_A_SEND = 256 << 10
+_SEGMENT_BYTES = 300
 
 
 Segment = bytes | Extent | Stream
@@ -41,6 +42,21 @@ class Download:
     @property
     def size(self) -> int:
         return sum(map(_length, self.segments))
+
+    @property
+    def held(self) -> int:
+        """About how much memory this record takes."""
+        inline = sum(len(each) for each in self.segments if isinstance(each, bytes))
+        return inline + _SEGMENT_BYTES * len(self.segments)
+
+    @property
+    def buffers(self) -> int:
+        """About how much memory reading it takes: one chunk, a shared one, and what is computed."""
+        extents = [each for each in self.segments if isinstance(each, Extent)]
+        ends, (_, kept) = reach(extents), schedule(extents)
+        computed = (each.length for each in self.segments if isinstance(each, Stream))
+        shared = (ends[name] for name in kept if name)
+        return CHUNK_SIZE + max(shared, default=0) + max(computed, default=0)
 
 
 def content(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Download:
@@ -126,10 +142,12 @@ def _whole(version: Located, file: StoredFile) -> Download:
     return Download(version, name, info.sha256, file.extents, sha256=info.sha256)
 
 
-def read(ctx: Context, download: Download, start: int, end: int) -> Generator[Data, None, None]:
+def read(
+    ctx: Context, download: Download, start: int, end: int, *, ahead: bool = True
+) -> Generator[Data, None, None]:
     """A range of the download, in pieces that are large enough to send."""
     small = bytearray()
-    with closing(_read(ctx, download, start, end)) as pieces:
+    with closing(_read(ctx, download, start, end, ahead)) as pieces:
         for piece in pieces:
             if len(piece) < _WORTH_A_SEND:
                 small += piece
@@ -142,7 +160,9 @@ def read(ctx: Context, download: Download, start: int, end: int) -> Generator[Da
         yield bytes(small)
 
 
-def _read(ctx: Context, download: Download, start: int, end: int) -> Generator[Data, None, None]:
+def _read(
+    ctx: Context, download: Download, start: int, end: int, ahead: bool
+) -> Generator[Data, None, None]:
     wanted: list[Extent | Iterable[Data]] = []
     position = 0
     for segment in download.segments:
@@ -157,7 +177,8 @@ def _read(ctx: Context, download: Download, start: int, end: int) -> Generator[D
         else:
             wanted.append([segment[first:last]])
     extents = [each for each in wanted if isinstance(each, Extent)]
-    with closing(read_extents(ctx, download.version.model.namespace, extents)) as stored:
+    namespace = download.version.model.namespace
+    with closing(read_extents(ctx, namespace, extents, ahead=ahead)) as stored:
         for each in wanted:
             yield from [next(stored)] if isinstance(each, Extent) else each
 

@@ -63,19 +63,19 @@ def schedule(extents: Sequence[Extent]) -> tuple[list[str], list[str | None]]:
 
 
 def read_extents(
-    ctx: Context, namespace: str, extents: Sequence[Extent]
+    ctx: Context, namespace: str, extents: Sequence[Extent], *, ahead: bool = True
 ) -> Generator[memoryview, None, None]:
     """The bytes of each extent in turn. No byte comes from a chunk that was not verified."""
     loads, keeps = schedule(extents)
-    with closing(
-        ctx.readers.ahead(partial(fetch_chunk, ctx, namespace), loads, READS_AHEAD)
-    ) as loaded:
+    fetch = partial(fetch_chunk, ctx, namespace)
+    with closing(ctx.readers.ahead(fetch, loads, READS_AHEAD if ahead else 1)) as loaded:
         held: dict[str, bytes] = {}
         for extent, kept in zip(extents, keeps, strict=True):
             data = held.get(extent.chunk) or next(loaded)
             if kept is None or kept == extent.chunk:
                 held = {extent.chunk: data} if kept else {}
             yield cut_out(data, extent)
+            del data  # Before the next is read.
 
 
 def load_extents(ctx: Context, namespace: str, extents: Sequence[Extent]) -> memoryview:

@@ -7,7 +7,7 @@ from functools import cache, lru_cache, partial
 
 import numpy as np
 
-from modelyard.catalog import contents
+from modelyard.catalog import contents, inventory
 from modelyard.catalog.contents import StoredTensor
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor
@@ -19,6 +19,7 @@ from modelyard.errors import NotFound, Unsupported
 from modelyard.formats import dtypes, npy, statistics, values
 from modelyard.formats.base import Data, Stream
 from modelyard.formats.safetensors import layout
+from modelyard.runtime import costs
 from modelyard.runtime.context import Context
 from modelyard.services.versions import queries
 from modelyard.services.versions.downloads import Download, Segment
@@ -53,12 +54,11 @@ class Reader:
             data = load_extents(self._ctx, self.version.model.namespace, extents)
         return values.array(tensor.info.dtype, tensor.info.shape, tensor.placement, data)
 
-    def numbers(self, name: str) -> values.Array:
+    def numbers(self, tensor: StoredTensor) -> values.Array:
         """What the tensor stands for: an int8 weight with row statistics gives its floats."""
-        tensor = self.find(name)
         with suppress(Unsupported):
             if tensor.info.dtype == "int8":
-                parts = map(self.array, (tensor, *_row_bounds(self, name)))
+                parts = map(self.array, (tensor, *_row_bounds(self, tensor.info.name)))
                 size = 4 * math.prod(tensor.info.shape)
                 return np.frombuffer(values.gather(npy.dequantized(*parts), size), np.float32)
         return self.array(tensor)
@@ -91,8 +91,9 @@ def as_npy(
         kind, etag = np.dtype("float32"), "-".join(part.info.digest[:20] for part in parts)
         body = [Stream(4 * count, lambda: npy.dequantized(*map(reader.array, parts)))]
     elif dtypes.is_text(dtype):
-        text = npy.fixed_width(reader.array(tensor), dtype)
-        kind, body = text.dtype, [text.tobytes()]
+        with ctx.memory.work.claim(actor.name, costs.LARGEST_MODEL):
+            text = npy.fixed_width(reader.array(tensor), dtype)
+            kind, body = text.dtype, [text.tobytes()]
     elif tensor.placement.is_plain and kind == dtypes.numpy(dtype):
         body = list(reader.extents(tensor))
     else:
@@ -116,6 +117,13 @@ def _row_bounds(reader: Reader, name: str) -> list[StoredTensor]:
 
 def as_safetensors(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Download:
     reader = open_version(ctx, actor, name, ref)
+    with ctx.db.read() as db:
+        rows = inventory.count(db, reader.version.id)
+    with ctx.memory.work.claim(actor.name, costs.of_rows(rows)):
+        return _as_safetensors(ctx, reader)
+
+
+def _as_safetensors(ctx: Context, reader: Reader) -> Download:
     with ctx.db.read() as db:
         found = contents.all_tensors(db, reader.version.id)
     kinds = {each.info.name: _safetensors_dtype(each.info.dtype) for each in found}
@@ -156,7 +164,9 @@ def summarize(
     k: int | None,
 ) -> Statistics:
     reader = open_version(ctx, actor, name, ref)
-    return statistics.summarize(reader.array(reader.find(tensor_name)), bins, k)
+    tensor = reader.find(tensor_name)
+    with ctx.memory.work.claim(actor.name, costs.of_values(tensor.info)):
+        return statistics.summarize(reader.array(tensor), bins, k)
 
 
 @cache
