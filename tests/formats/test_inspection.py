@@ -44,7 +44,7 @@ def test_a_model_is_known_by_its_content():
     assert model.files == ["z.bin", "a.txt"]
 
 
-@pytest.mark.parametrize("name", ["other.bigdl", "OTHER.MODEL", "sub/other.weights"])
+@pytest.mark.parametrize("name", ["other.bigdl", "OTHER.ONNX", "sub/other.safetensors"])
 def test_a_file_named_as_a_model_must_be_one(name):
     with pytest.raises(InvalidModel, match=name):
         describe({"good.bigdl": MLP, name: b"notes"})
@@ -65,7 +65,6 @@ def test_stray_files_change_nothing():
             ".model.bin.crc": hadoop_checksums(WEIGHTS),
             "._model.bigdl": b"\0\5\x16\7\0\2\0\0Mac OS X",
             "_SUCCESS": b"",
-            "backup.tar": tar_of(MLP),
         }
     )
     assert (model.files, model.warnings) == (["model.bigdl", "model.bin"], [])

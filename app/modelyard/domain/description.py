@@ -49,7 +49,7 @@ class Edge:
 @dataclass(slots=True)
 class Layer:
     path: str
-    """Unique in the version and stable across saves."""
+    """Unique in the version."""
     name: str
     type: str
     parent: str | None = None
@@ -145,6 +145,11 @@ class Description:
     card: Card | None = None
     text: str = ""
     """The start of the card's prose, for search."""
+    non_finite_count: int = 0
+    """Among values that lie in no tensor, such as the leaves of trees."""
+    shown_paths: dict[str, str] = field(default_factory=dict)
+    """For layers whose names shift from one save to the next. A reader gives them steady paths, for
+    the fingerprint, and an inspection then puts these in their place."""
 
 
 def show_shape(shape: Sequence[Dimension]) -> str:

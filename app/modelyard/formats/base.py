@@ -1,7 +1,6 @@
 """What a format is given and what it must provide."""
 
 import math
-import mmap
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+from modelyard.disk import map_file
 from modelyard.domain.derivation import QuantizedLayer
 from modelyard.domain.description import Description
 from modelyard.domain.extensions import EXTENSIONS
@@ -62,10 +62,7 @@ class File:
     @classmethod
     def open(cls, location: str | os.PathLike[str], path: str | None = None) -> "File":
         """Map a file into memory, which reads only the pages that are touched."""
-        with Path(location).open("rb") as stream:
-            empty = os.fstat(stream.fileno()).st_size == 0
-            data = b"" if empty else mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
-        return cls(path or Path(location).name, memoryview(data))
+        return cls(path or Path(location).name, map_file(Path(location)))
 
     @property
     def extension(self) -> str:

@@ -30,7 +30,8 @@ LFS_POINTER = Kind(
 APPLE_DOUBLE = Kind("macOS metadata about another file")
 SENTENCEPIECE = Kind("a SentencePiece vocabulary")
 TIKTOKEN = Kind("a tiktoken vocabulary")
-_UNPACK = "unpack it and push the files"
+HADOOP_CHECKSUMS = Kind("a Hadoop checksum file")
+_UNPACK = "if it only wraps a model's files, push those"
 
 _SIGNATURES = [
     (rb"\Z", EMPTY),
@@ -55,9 +56,24 @@ _SIGNATURES = [
     (rb"\x1f\x8b\x08", Kind("gzip-compressed", _UNPACK)),
     (rb"\x28\xb5\x2f\xfd", Kind("zstd-compressed", _UNPACK)),
     (rb".{257}ustar", Kind("a tar archive", _UNPACK)),
-    (rb"crc\x00", Kind("a Hadoop checksum file")),
+    (rb"crc\x00", HADOOP_CHECKSUMS),
     (rb"(\x0a.\x0a[^\x00].{1,40}?\x15.{4}(\x18[\x01-\x06])?){3}", SENTENCEPIECE),
     (rb"([A-Za-z0-9+/]+=* \d+\r?\n){3}", TIKTOKEN),
+    (rb"(svm|solver)_type \w+\r?\n", Kind("a LIBSVM or LIBLINEAR model", weights=True)),
+    (rb"CBM1", Kind("a CatBoost model", weights=True)),
+    (
+        rb'\s*\{\s*"(ctr_data|features_info|model_info)"\s*:.*"(float|categorical)_features"',
+        Kind("a CatBoost model", weights=True),
+    ),
+    (rb"(\xef\xbb\xbf)?\s*(<[?!][^>]*>\s*)*<PMML\b", Kind("a PMML model", weights=True)),
+    (
+        rb'\s*\{\s*"name"\s*:\s*"tree"\s*,\s*"version"|\s*\[?\s*\{\s*"nodeid"|booster\[0\]:',
+        Kind(
+            "a dump of trees, which LightGBM and XGBoost cannot load",
+            "save the model with save_model",
+            weights=True,
+        ),
+    ),
     (
         rb"(\xef\xbb\xbf)?\s*<(?i:!doctype html|html|head|body|\?xml)",
         Kind(

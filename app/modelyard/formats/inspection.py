@@ -1,24 +1,22 @@
 """Finds which of a set of files are the model, and whether it is sound."""
 
-import posixpath
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from modelyard.domain.chunks import Span
 from modelyard.domain.description import OPAQUE, Card, Description
-from modelyard.domain.extensions import promised_format
-from modelyard.domain.paths import fold_path
 from modelyard.domain.versions import FileRole
-from modelyard.errors import InvalidModel, InvalidRequest, sample
-from modelyard.formats import digests, foreign, hadoop
-from modelyard.formats.base import File, Format, Found, InputShapes, blaming
-from modelyard.formats.registry import FORMATS, recognise
+from modelyard.errors import InvalidRequest, sample
+from modelyard.formats import digests, folders, foreign, hadoop
+from modelyard.formats.base import File, Found, InputShapes, blaming
+from modelyard.formats.finding import find_models
+from modelyard.formats.folders import choice, combining
+from modelyard.formats.folders.folder import Folder
+from modelyard.formats.harmless import is_harmless
+from modelyard.formats.registry import FORMATS
 
 MAX_WARNINGS = 50
-
-# Other tools' files that share an extension with a model format.
-_NAMESAKES = (foreign.APPLE_DOUBLE, foreign.SENTENCEPIECE, foreign.TIKTOKEN)
-_OPAQUE_ADVICE = "; to store files that Modelyard cannot inspect, push them with format=opaque"
+MAX_CODE = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,8 +29,12 @@ class Inspection:
     tensor_spans: list[Span]
     hashed: dict[Span, str]
     """BLAKE3 digests that were taken along the way."""
-    primary: str | None = None
-    """The main file of the model that was chosen. Null for opaque files."""
+    chosen: list[str] = field(default_factory=list)
+    """The main file of each model that the description covers."""
+
+    @property
+    def primary(self) -> str | None:
+        return self.chosen[0] if self.chosen else None
 
     @property
     def code(self) -> list[str]:
@@ -48,10 +50,13 @@ def inspect(
     input_shapes: InputShapes = (),
     format: str | None = None,
     primary: str | None = None,
+    stored: Sequence[str] | None = None,
 ) -> Inspection:
     """Validate and describe a version's files. Raises InvalidModel with the cause.
 
-    Among several models, `format` or `primary`, a path, picks the one to describe.
+    Among several models, `format` or `primary`, a path, picks what to describe. For a version that
+    was accepted earlier, `stored` is what was chosen then, or empty if that was not recorded. A
+    fault that is found outside those models is then only a warning.
     """
     by_path = {file.path: file for file in sorted(files, key=lambda file: file.path)}
     check_choice(format, primary, input_shapes)
@@ -59,28 +64,30 @@ def inspect(
         model = Description(OPAQUE, list(by_path), [], [], {}, None, warnings=["not inspected"])
         return Inspection(model, None, dict.fromkeys(by_path, "uninspected"), None, [], {})
 
-    found = _read_models(by_path)
-    chosen = _choose(found, format, primary)
-    models, meter = [], digests.Meter(by_path)
-    for each in (chosen, *(other for other in found if other is not chosen)):
-        with blaming(each.files[0]):
-            models.append(each.describe(input_shapes if each is chosen else ()))
-            meter.measure(models[-1])
+    folder, meter = Folder(by_path, tolerant=stored is not None), digests.Meter(by_path)
+    found = find_models(folder)
+    chosen = choice.choose(found, folder, format, primary, stored)
+    parts = [_describe(each, meter, input_shapes if each is chosen[0] else ()) for each in chosen]
+    models, mains = list(parts), [each.files[0] for each in chosen]
+    for each in found:
+        if each.files[0] not in mains:
+            with folder.judging():
+                models.append(_describe(each, meter, ()))
+    del found, chosen  # They hold what the readers parsed.
 
-    roles: dict[str, FileRole] = {path: "other_model" for each in found for path in each.files}
-    roles |= dict.fromkeys(chosen.files, "model")
-    for path in by_path.keys() - roles.keys():
-        roles[path] = _role_beside_model(by_path[path])
-    warnings = list(_warnings(models, by_path, roles))
-    if len(warnings) > MAX_WARNINGS:
-        warnings[MAX_WARNINGS:] = [f"and {len(warnings) - MAX_WARNINGS} more warnings"]
-    model = models[0]
-    model.warnings = warnings
+    roles = _roles(by_path, models, parts)
+    fingerprints = [digests.fingerprint(part) for part in parts]
+    folders.refine(parts, folder, roles)
+    code = [f"{each.files[0]}: {name}" for each in models for name in each.code]
+    warnings = list(_warnings(models, len(parts), by_path, roles))
     non_finite = sum(tensor.non_finite_count for each in models for tensor in each.tensors)
+    non_finite += sum(each.non_finite_count for each in models)
     spans = [Span(*at[:3]) for each in models for at in each.placements.values()]
-    model.code = [f"{each.files[0]}: {name}" for each in models for name in each.code]
-    fingerprint = digests.fingerprint(model)
-    return Inspection(model, fingerprint, roles, non_finite, spans, meter.hashed, chosen.files[0])
+    model, fingerprint = combining.combine(parts, fingerprints)
+    folders.annotate(model, folder)
+    model.code = _first(code + folder.code, MAX_CODE, "names")
+    model.warnings = _first(warnings + folder.warnings, MAX_WARNINGS, "warnings")
+    return Inspection(model, fingerprint, roles, non_finite, spans, meter.hashed, mains)
 
 
 def check_choice(format: str | None, primary: str | None, input_shapes: InputShapes) -> None:
@@ -92,54 +99,25 @@ def check_choice(format: str | None, primary: str | None, input_shapes: InputSha
         )
 
 
-def _read_models(files: Mapping[str, File]) -> list[Found]:
-    """Every model in the files, in the order of preference."""
-    claimed: dict[Format, list[File]] = {each: [] for each in FORMATS.values()}
-    for file in files.values():
-        if reader := recognise(file):
-            claimed[reader].append(file)
-        elif _named_as_model(file) and foreign.identify(file) not in _NAMESAKES:
-            raise InvalidModel(_explain(file) + _advice(file))
-    models = [model for reader, own in claimed.items() if own for model in reader.read(own, files)]
-    if not models:
-        suspects = sorted(
-            files.values(), key=lambda f: (not foreign.holds_weights(f), -len(f.data))
-        )
-        causes = sample([_explain(file) for file in suspects], 3)
-        found = causes if len(suspects) == 1 else f"none of the files is a model ({causes})"
-        raise InvalidModel(found + (_advice(suspects[0]) if suspects else ""))
-
-    def preference(model: Found) -> tuple[int, int, bool, int]:
-        main = model.files[0]
-        usual = posixpath.basename(main).lower() in (
-            f"model{extension}" for extension in FORMATS[model.format].extensions
-        )
-        size = sum(len(files[path].data) for path in model.files)
-        return main.count("/"), list(FORMATS).index(model.format), not usual, -size
-
-    return sorted(models, key=preference)
+def _describe(found: Found, meter: digests.Meter, input_shapes: InputShapes) -> Description:
+    with blaming(found.files[0]):
+        model = found.describe(input_shapes)
+        meter.measure(model)
+    return model
 
 
-def _choose(models: list[Found], format: str | None, primary: str | None) -> Found:
-    for model in models:
-        named = primary is None or fold_path(primary) in map(fold_path, model.files)
-        if named and format in (None, model.format):
-            return model
-    wanted = " ".join(filter(None, [format, "model", primary and f"at {primary!r}"]))
-    found = sample([f"{model.files[0]} ({model.format})" for model in models])
-    raise InvalidModel(f"there is no {wanted}, only {found}")
-
-
-def _role_beside_model(file: File) -> FileRole:
-    if not foreign.holds_weights(file):
-        return "side"
-    if foreign.identify(file) == foreign.LFS_POINTER:
-        raise InvalidModel(_explain(file))
-    return "uninspected"
+def _roles(
+    files: Mapping[str, File], models: list[Description], parts: list[Description]
+) -> dict[str, FileRole]:
+    roles: dict[str, FileRole] = {path: "other_model" for each in models for path in each.files}
+    roles |= {path: "model" for each in parts for path in each.files}
+    for path in files.keys() - roles.keys():
+        roles[path] = "side" if is_harmless(files[path]) else "uninspected"
+    return roles
 
 
 def _warnings(
-    models: list[Description], files: Mapping[str, File], roles: Mapping[str, FileRole]
+    models: list[Description], parts: int, files: Mapping[str, File], roles: Mapping[str, FileRole]
 ) -> Iterator[str]:
     if unread := [path for path in files if roles[path] == "uninspected"]:
         yield f"kept but not inspected: {sample(unread)}"
@@ -147,25 +125,21 @@ def _warnings(
     if pointers := [file.path for file in sides if foreign.identify(file) == foreign.LFS_POINTER]:
         yield f"only a Git LFS pointer, not the file itself: {sample(pointers)}"
     yield from hadoop.stale_checksums(files)
-    for model in models:
-        where = "" if model is models[0] else f"{model.files[0]}: "
+    for index, model in enumerate(models):
+        where = "" if (index, parts) == (0, 1) else f"{model.files[0]}: "
         if broken := [tensor.name for tensor in model.tensors if tensor.non_finite_count]:
             yield f"{where}NaN or infinite values in {sample(broken)}"
+        if index < parts and _lacks_weights(model):
+            yield f"{where}it has no weights, as after a save that failed"
         yield from (where + warning for warning in model.warnings)
 
 
-def _named_as_model(file: File) -> bool:
-    return promised_format(file.path) in FORMATS or file.extension in (".model", ".weights")
+def _lacks_weights(model: Description) -> bool:
+    """A graph can do its work without any, so those formats judge for themselves."""
+    counted = model.parameter_count == 0 and not FORMATS[model.format].has_graph
+    return counted and all(0 in tensor.shape for tensor in model.tensors)
 
 
-def _explain(file: File) -> str:
-    *others, last = (each.title for each in FORMATS.values())
-    cause = foreign.identify(file) or foreign.transfer_damage(file)
-    unknown = f"this is not a valid {', '.join(others)} or {last} model"
-    return f"{file.path}: {cause or unknown}"
-
-
-def _advice(file: File) -> str:
-    """Not for what is plainly a mistake, or a damaged model."""
-    kind = foreign.identify(file)
-    return _OPAQUE_ADVICE if (kind.storable if kind else not _named_as_model(file)) else ""
+def _first(found: list[str], most: int, what: str) -> list[str]:
+    found = list(dict.fromkeys(found))
+    return found if len(found) <= most else [*found[:most], f"and {len(found) - most} more {what}"]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Container, Iterable, Mapping
 from typing import Any
 
+from modelyard.domain.extensions import names_weights
 from modelyard.errors import InvalidModel, sample
 from modelyard.formats.base import MAX_STRUCTURE_BYTES, File, blaming
 from modelyard.formats.documents import parse_json
@@ -23,13 +24,16 @@ def is_index(file: File, *extensions: str) -> bool:
     return bool(match and match[1].decode(errors="replace").endswith(extensions))
 
 
-def group(contents: Contents, indexes: Iterable[File] = ()) -> list[list[str]]:
+def group(
+    contents: Contents, indexes: Iterable[File] = (), files: Iterable[str] = ()
+) -> list[list[str]]:
     """The files of each model, its index first. A missing shard is refused.
 
     An index that has none of its shards is left out if other weights lie beside it: it belongs to
-    an earlier save, or to a copy that was not downloaded.
+    an earlier save, or to a copy that was not downloaded. `files` are all of the version.
     """
-    groups, folders = [], set(map(posixpath.dirname, contents))
+    weights = (*contents, *filter(names_weights, files))
+    groups, folders = [], set(map(posixpath.dirname, weights))
     for index in indexes:
         with blaming(index.path):
             shards = _indexed(index, contents)

@@ -11,8 +11,10 @@ from modelyard.formats.base import File
 from modelyard.formats.inspection import Inspection, inspect
 
 
-def examine(files: Sequence[File], options: PushOptions) -> tuple[Verdict, Inspection]:
-    inspection = inspect(files, options.input_shapes, options.format, options.primary)
+def examine(
+    files: Sequence[File], options: PushOptions, stored: Sequence[str] | None = None
+) -> tuple[Verdict, Inspection]:
+    inspection = inspect(files, options.input_shapes, options.format, options.primary, stored)
     sha256s = {file.path: hashlib.sha256(file.data).hexdigest() for file in files}
     return conclude(files, inspection, sha256s), inspection
 

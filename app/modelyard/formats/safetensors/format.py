@@ -30,7 +30,7 @@ class Safetensors(Format):
                 if (count := count + len(headers[file.path].entries)) > MAX_TENSORS:
                     raise InvalidModel(f"with the other files, it has over {MAX_TENSORS:,} tensors")
         contents = {path: header.entries for path, header in headers.items()}
-        groups = shards.group(contents, [file for file in own if file.path not in headers])
+        groups = shards.group(contents, [file for file in own if file.path not in headers], files)
         return [
             Found(
                 self.name,

@@ -1,0 +1,149 @@
+"""MLflow's `MLmodel` file: a model's flavors, the files that they load, and its signature."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from modelyard.domain.description import Description, Dimension, Port
+from modelyard.errors import InvalidModel, sample
+from modelyard.formats import foreign
+from modelyard.formats.base import MAX_RANK, blaming
+from modelyard.formats.documents import parse_json, parse_yaml
+from modelyard.formats.folders.folder import MAX_LISTED, Folder, beside, mapping, text
+from modelyard.formats.naming import printable
+
+_NAME = "MLmodel"
+_MODEL_KEYS = (
+    *("model_path", "data", "pickled_model", "model_data", "python_model", "saved_model_dir"),
+    *("model_binary", "serialized_explainer"),
+)
+_COLUMN_TYPES = {
+    "boolean": "bool",
+    "integer": "int32",
+    "long": "int64",
+    "float": "float32",
+    "double": "float64",
+    "binary": "bytes",
+    "str": "string",
+}
+_NULLS = ("null", "~", "None")
+_MAX_NESTING = 8
+
+
+def places(main: str, folder: Folder) -> list[str]:
+    """Where the models lie that the nearest MLmodel loads."""
+    if path := folder.above(main, _NAME):
+        with suppress(InvalidModel):  # `annotate` reports it.
+            return [beside(path, name) for name in _model_files(_read(path, folder))]
+    return []
+
+
+def annotate(model: Description, folder: Folder) -> None:
+    path = folder.above(model.files[0], _NAME)
+    if path is None:
+        return
+    document = _read(path, folder)
+    flavors = document["flavors"]
+    folder.code += (f"{path}: {name}" for name in _code(flavors))
+    named = {beside(path, name) for name in (*_model_files(document), *_other_files(flavors))}
+    # One that lies above the folders of other models speaks only for its own.
+    if not all(folder.above(each, _NAME) == path for each in model.files):
+        return
+    with blaming(path):
+        if missing := sorted(name for name in named if not folder.under(name)):
+            raise InvalidModel(
+                f"it names {sample(missing)}, which is missing", missing_files=missing[:MAX_LISTED]
+            )
+        signature = mapping(document.get("signature"))
+        with blaming("its signature"):
+            inputs, outputs = (_ports(signature.get(f"{k}s"), k) for k in ("input", "output"))
+    model.details["flavors"] = sorted(map(printable, flavors))[:MAX_LISTED]
+    if inputs is not None:
+        model.inputs, model.outputs, model.declared = inputs, outputs, True
+
+
+def _read(path: str, folder: Folder) -> dict[str, Any]:
+    file = folder.files[path]
+    with blaming(path):
+        if kind := foreign.identify(file):
+            raise InvalidModel(str(kind))
+        document = mapping(parse_yaml(file.data))
+        flavors = mapping(document.get("flavors"))
+        if not flavors or not all(isinstance(each, dict) for each in flavors.values()):
+            raise InvalidModel("it lists no flavors, or one is cut short")
+        if len(flavors) > MAX_LISTED:
+            raise InvalidModel(f"it lists over {MAX_LISTED} flavors")
+    return document
+
+
+def _given(value: Any) -> Iterator[str]:
+    if (found := text(value)) and found not in _NULLS:
+        yield found
+
+
+def _model_files(document: dict[str, Any]) -> set[str]:
+    found = set[str]()
+    for flavor in document["flavors"].values():
+        found.update(name for key in _MODEL_KEYS for name in _given(flavor.get(key)))
+    artifacts = mapping(mapping(document["flavors"].get("python_function")).get("artifacts"))
+    for artifact in artifacts.values():
+        found.update(_given(mapping(artifact).get("path")))
+    return found
+
+
+def _other_files(flavors: dict[str, Any]) -> Iterator[str]:
+    function = mapping(flavors.get("python_function"))
+    environment = function.get("env")
+    for each in mapping(environment).values() or [environment]:
+        yield from _given(each)
+    yield from _given(function.get("code"))
+
+
+def _code(flavors: dict[str, Any]) -> Iterator[str]:
+    for flavor in flavors.values():
+        for module in _given(flavor.get("loader_module")):
+            if not module.startswith("mlflow."):
+                yield f"the loader {module}"
+        yield from (f"the code in {name}" for name in _given(flavor.get("code")))
+        yield from (f"the script {name}" for name in _given(flavor.get("model_code_path")))
+
+
+def _ports(schema: Any, kind: str) -> list[Port] | None:
+    if not isinstance(schema, str) or schema in ("", *_NULLS):
+        return None
+    columns = parse_json(schema.encode())
+    if not isinstance(columns, list):
+        raise InvalidModel(f"the {kind}s are not a list")
+    return [_port(mapping(each), f"{kind}_{index}") for index, each in enumerate(columns)]
+
+
+def _port(column: dict[str, Any], default_name: str) -> Port:
+    name = column.get("name")
+    name = printable(str(name)) if isinstance(name, str | int) else default_name
+    shape: list[Dimension] | None = [None]
+    if tensor := mapping(column.get("tensor-spec")):
+        dtype, sizes = _column_type(tensor.get("dtype")), tensor.get("shape")
+        shape = None
+        if isinstance(sizes, list):
+            shape = [n if type(n) is int and 0 <= n < 2**62 else None for n in sizes[:MAX_RANK]]
+    else:
+        dtype = _type(column, _MAX_NESTING)
+    optional = column.get("required") is False or column.get("optional") is True
+    return Port(name, printable(f"optional<{dtype}>" if optional else dtype), shape)
+
+
+def _column_type(name: Any) -> str:
+    found = text(name) or "?"
+    return _COLUMN_TYPES.get(found, found)
+
+
+def _type(column: dict[str, Any], depth: int) -> str:
+    kind = _column_type(column.get("type"))
+    if depth and kind == "array":
+        return f"sequence<{_type(mapping(column.get('items')), depth - 1)}>"
+    if depth and kind == "map":
+        return f"map<string,{_type(mapping(column.get('values')), depth - 1)}>"
+    if depth and kind == "object":
+        fields = sorted(mapping(column.get("properties")).items())
+        return f"object<{','.join(f'{k}:{_type(mapping(v), depth - 1)}' for k, v in fields)}>"
+    return kind
