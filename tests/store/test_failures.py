@@ -208,7 +208,7 @@ def test_a_file_is_flushed_before_it_has_its_name_and_its_folder_after(tmp_path,
     monkeypatch.setattr(os, "fsync", record)
     store.put("a/key", [b"data"])
     file, folder, root = (Path(p).stat().st_ino for p in (target, *target.parents[:2]))
-    assert flushed == [(file, False), (root, False), (folder, True)]
+    assert flushed == [(root, False), (file, False), (folder, True)]
 
 
 def test_an_unknown_scheme_is_not_taken_for_a_folder():

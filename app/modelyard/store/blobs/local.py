@@ -1,14 +1,13 @@
 """A store in a folder. A write is: temporary file, fsync, rename, fsync of the folder."""
 
 import os
-import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from modelyard.disk import allocate, disk_errors, flush_folder
+from modelyard.disk import allocate, disk_errors, flush_folder, open_atomically
 from modelyard.store.blobs.base import TEMPORARY, Entry, Parts, temporary_key
 
 T = TypeVar("T")
@@ -23,13 +22,15 @@ class LocalStore:
             self._make_folder(self._root / TEMPORARY)
 
     def put(self, key: str, parts: Parts, *, cache: bool = True) -> None:
-        with self._staged(key, parts, cache) as (temporary, target):
-            temporary.replace(target)
+        with disk_errors("the store"):
+            self._prepare(key)
+            self._write(key, parts, cache=cache)
 
     def create(self, key: str, data: bytes) -> bool:
-        with self._staged(key, [data]) as (temporary, target):
+        with disk_errors("the store"):
+            self._prepare(key)
             try:
-                target.hardlink_to(temporary)  # Unlike a rename, this never replaces.
+                self._write(key, [data], replace=False)
             except FileExistsError:
                 return False
             return True
@@ -68,23 +69,15 @@ class LocalStore:
                     modified = datetime.fromtimestamp(status.st_mtime, UTC)
                     yield Entry(prefix + entry.name, status.st_size, modified)
 
-    @contextmanager
-    def _staged(self, key: str, parts: Parts, cache: bool = True) -> Iterator[tuple[Path, Path]]:
-        temporary, target = self._root / temporary_key(), self._root / key
-        with disk_errors("the store"):
-            try:
-                with temporary.open("xb") as file:
-                    allocate(file, 0, sum(map(len, parts)))
-                    file.writelines(parts)
-                    file.flush()
-                    os.fsync(file.fileno())
-                    if not cache and sys.platform == "linux":
-                        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
-                self._make_folder(target.parent)
-                yield temporary, target
-                flush_folder(target.parent)
-            finally:
-                temporary.unlink(missing_ok=True)
+    def _prepare(self, key: str) -> None:
+        (self._root / TEMPORARY).stat()  # Make no folders where a disk is no longer mounted.
+        self._make_folder((self._root / key).parent)
+
+    def _write(self, key: str, parts: Parts, *, replace: bool = True, cache: bool = True) -> None:
+        target, temporary = self._root / key, self._root / temporary_key()
+        with open_atomically(target, temporary, replace=replace, cache=cache) as file:
+            allocate(file, 0, sum(map(len, parts)))
+            file.writelines(parts)
 
     def _make_folder(self, folder: Path) -> None:
         # Finding it there is not enough: whoever made it may not have flushed it yet.
