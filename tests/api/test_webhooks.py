@@ -18,6 +18,7 @@ def receiver():
 
 
 def subscribe_and_push(api, url):
+    api.call("PUT", "/namespaces/team")
     hook = api.call("POST", HOOKS, url=url, types=["version.created"])
     api.publish(model_bytes("mlp"))
     return f"{HOOKS}/{hook['id']}/deliveries"
@@ -102,3 +103,17 @@ def test_the_address_is_checked_again_when_it_is_used(local, receiver, monkeypat
     log = subscribe_and_push(local, receiver.url.replace("127.0.0.1", "hook.test"))
     assert "private" in latest(local, log, "pending")["attempts"][0]["error"]
     assert receiver.requests == []
+
+
+def test_a_waiting_delivery_can_be_sent_again_at_once(local, receiver, monkeypatch):
+    monkeypatch.setattr(deliveries, "RETRY_SECONDS", (3600,))
+    receiver.status = 500
+    log = subscribe_and_push(local, receiver.url)
+    waiting = latest(local, log, "pending")
+    receiver.status = 200
+    local.call("POST", f"{log}/{waiting['id']}/redeliver")
+    latest(local, log, "delivered")
+    assert [(each["state"], each["due_at"]) for each in local.items(log)] == [
+        ("delivered", None),
+        ("failed", None),
+    ]

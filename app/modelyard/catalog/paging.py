@@ -26,5 +26,5 @@ def paged(
     query = query.add_columns(key.label("sort_key")).order_by(key.desc() if descending else key)
     rows = db.execute(query.limit(window.limit + 1)).all()
     return window.page(
-        rows, lambda row: row[-1:], lambda found: [record(*row[:-1]) for row in found]
+        rows, lambda row: [row.sort_key], lambda found: [record(*own) for *own, _ in found]
     )

@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection
+from modelyard.catalog.expressions import among
 from modelyard.catalog.paging import paged
 from modelyard.catalog.tables import deliveries, events, namespaces, webhooks
 from modelyard.domain.clock import now
-from modelyard.domain.events import Attempt, Delivery, NewWebhook, Webhook
+from modelyard.domain.events import Attempt, Delivery, Event, NewWebhook, Webhook
 from modelyard.domain.paging import Page, Window
 
 _LISTENING = (
@@ -18,6 +19,7 @@ _LISTENING = (
     .where(namespaces.c.name == sa.bindparam("namespace"))
     .with_for_update(of=webhooks, read=True, key_share=True)
 )
+_WEBHOOKS = sa.select(*webhooks.c[Webhook.__slots__])
 _DELIVERIES = sa.select(*deliveries.c["id", "event_id", "state", "due_at", "attempts"])
 
 
@@ -33,13 +35,12 @@ class Due(NamedTuple):
 def add(tx: Connection, namespace_id: int, url: str, types: list[str], secret: str) -> NewWebhook:
     row = {"namespace_id": namespace_id, "url": url, "types": types, "secret": secret}
     insert = webhooks.insert().returning(*webhooks.c["id", "url", "types", "created_at", "secret"])
-    return NewWebhook(*tx.execute(insert, row | {"created_at": now()}).one())
+    return NewWebhook(**tx.execute(insert, row | {"created_at": now()}).mappings().one())
 
 
-def exists(db: Connection, namespace_id: int, webhook_id: int) -> bool:
-    return bool(
-        db.scalar(sa.select(webhooks.c.id).filter_by(namespace_id=namespace_id, id=webhook_id))
-    )
+def find(db: Connection, namespace_id: int, webhook_id: int) -> Webhook | None:
+    row = db.execute(_WEBHOOKS.filter_by(namespace_id=namespace_id, id=webhook_id)).first()
+    return Webhook(**row._mapping) if row else None
 
 
 def remove(tx: Connection, webhook_id: int) -> None:
@@ -47,7 +48,7 @@ def remove(tx: Connection, webhook_id: int) -> None:
 
 
 def page(db: Connection, namespace_id: int, window: Window) -> Page[Webhook]:
-    query = sa.select(*webhooks.c[Webhook.__slots__]).where(webhooks.c.namespace_id == namespace_id)
+    query = _WEBHOOKS.where(webhooks.c.namespace_id == namespace_id)
     return paged(db, query, webhooks.c.id, window, Webhook)
 
 
@@ -73,6 +74,17 @@ def delivery_page(db: Connection, webhook_id: int, window: Window) -> Page[Deliv
     return paged(db, query, deliveries.c.id, window, _delivery, descending=True)
 
 
+def events_of(db: Connection, sent: list[Delivery]) -> dict[int, Event]:
+    ids = [each.event for each in sent]
+    query = sa.select(*events.c[Event.__slots__]).where(among(events.c.id, ids))
+    return {row.id: Event(**row._mapping) for row in db.execute(query)}
+
+
+def give_up(tx: Connection, delivery_id: int) -> None:
+    waiting = deliveries.update().filter_by(id=delivery_id, state="pending")
+    tx.execute(waiting.values(state="failed", due_at=None))
+
+
 def _delivery(
     id: int, event: int, state: Any, due_at: datetime | None, attempts: list[Any]
 ) -> Delivery:
@@ -83,13 +95,17 @@ def _delivery(
 def next_due(db: Connection, busy: list[int], only: int | None) -> Due | None:
     """The delivery that has waited longest, of a webhook that is not among the busy."""
     query = (
-        sa.select(*deliveries.c[Due._fields[:4]], webhooks.c.url, webhooks.c.secret)
+        sa.select(
+            *deliveries.c["id", "webhook_id", "event_id", "attempts"],
+            webhooks.c.url,
+            webhooks.c.secret,
+        )
         .join(webhooks)
         .where(deliveries.c.due_at <= now(), webhooks.c.id.not_in(busy))
         .order_by(deliveries.c.due_at)
     )
     row = db.execute((query.where(webhooks.c.id == only) if only else query).limit(1)).first()
-    return Due._make(row) if row else None
+    return Due(**row._mapping) if row else None
 
 
 def claim(tx: Connection, delivery_id: int, time: timedelta) -> bool:

@@ -11,6 +11,7 @@ from modelyard.api.dependencies import (
     Text,
     Window,
 )
+from modelyard.api.preconditions import Expected
 from modelyard.domain.events import Delivery, EventType, NewWebhook, Webhook
 from modelyard.domain.paging import Page
 from modelyard.services.events import webhooks
@@ -41,8 +42,10 @@ def create_webhook(
 
 
 @router.delete(WEBHOOK, status_code=204)
-def remove_webhook(ctx: Ctx, actor: Caller, namespace: NamespaceName, webhook: Id) -> None:
-    webhooks.remove(ctx, actor, namespace, webhook)
+def remove_webhook(
+    ctx: Ctx, actor: Caller, namespace: NamespaceName, webhook: Id, expected: Expected
+) -> None:
+    webhooks.remove(ctx, actor, namespace, webhook, expected)
 
 
 @router.get(WEBHOOK + "/deliveries")

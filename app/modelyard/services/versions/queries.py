@@ -11,6 +11,7 @@ from modelyard.domain.search import Search, tensor_terms
 from modelyard.domain.versions import Model, Relative, Sharing, Version
 from modelyard.runtime.context import Context
 from modelyard.services.access import permissions
+from modelyard.services.versions import pinning
 
 
 def locate(db: Connection, actor: Actor, name: ModelName, ref: Ref) -> Located:
@@ -53,20 +54,21 @@ def search_versions(ctx: Context, actor: Actor, wanted: Search, window: Window) 
 def list_relatives(
     ctx: Context, actor: Actor, name: ModelName, ref: Ref, window: Window, *, children: bool
 ) -> Page[Relative]:
-    with ctx.db.read() as db:
-        version = locate(db, actor, name, ref)
-        return lineage.relatives(
-            db, version.id, namespaces.scope(db, actor), window, children=children
-        )
+    def fetch(db: Connection, version: Located, at: Window) -> Page[Relative]:
+        allowed = namespaces.scope(db, actor)
+        return lineage.relatives(db, version.id, allowed, at, children=children)
+
+    return pinning.page(ctx, actor, name, ref, window, fetch)
 
 
 def list_sharing(
     ctx: Context, actor: Actor, name: ModelName, ref: Ref, window: Window
 ) -> Page[Sharing]:
-    with ctx.db.read() as db:
-        version = locate(db, actor, name, ref)
+    def fetch(db: Connection, version: Located, at: Window) -> Page[Sharing]:
         terms = tensor_terms(each.info for each in contents.all_tensors(db, version.id))
-        return search.sharing(db, version.id, terms, namespaces.scope(db, actor), window)
+        return search.sharing(db, version.id, terms, namespaces.scope(db, actor), at)
+
+    return pinning.page(ctx, actor, name, ref, window, fetch)
 
 
 def get_version(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Version:
@@ -78,15 +80,27 @@ def get_version(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Versio
 def list_layers(
     ctx: Context, actor: Actor, name: ModelName, ref: Ref, window: Window
 ) -> Page[Layer]:
-    with ctx.db.read() as db:
-        return contents.layer_page(db, locate(db, actor, name, ref).id, window)
+    return pinning.page(
+        ctx,
+        actor,
+        name,
+        ref,
+        window,
+        lambda db, version, at: contents.layer_page(db, version.id, at),
+    )
 
 
 def list_tensors(
     ctx: Context, actor: Actor, name: ModelName, ref: Ref, window: Window
 ) -> Page[Tensor]:
-    with ctx.db.read() as db:
-        return contents.tensor_page(db, locate(db, actor, name, ref).id, window)
+    return pinning.page(
+        ctx,
+        actor,
+        name,
+        ref,
+        window,
+        lambda db, version, at: contents.tensor_page(db, version.id, at),
+    )
 
 
 def metric_series(

@@ -3,7 +3,7 @@ from fastapi import APIRouter, Request, Response
 from modelyard.api.dependencies import Caller, Ctx, NamespaceName
 from modelyard.api.filters import SearchQuery
 from modelyard.domain.paging import Window
-from modelyard.domain.paths import LITTER
+from modelyard.domain.paths import SKIPPED_NAME
 from modelyard.services.access import namespaces
 from modelyard.services.versions import queries
 from modelyard.web.forms import filters
@@ -38,4 +38,4 @@ def usage_part(
 
 @router.get("/upload")
 def upload_page(actor: Caller, request: Request) -> Response:
-    return render(request, "upload", actor, litter=LITTER)
+    return render(request, "upload", actor, skipped=SKIPPED_NAME)

@@ -6,10 +6,8 @@ import { push } from "./pushing.js";
 const form = document.querySelector("#upload");
 const [drop, chosen, bar, cancel] = [".drop", "#chosen", "progress", "#cancel"].map((each) => form.querySelector(each));
 const pickers = [...form.querySelectorAll("[type=file]")];
-const litter = JSON.parse(form.dataset.litter).map(
-  (glob) => new RegExp(`^${glob.replaceAll(".", "\\.").replaceAll("*", ".*")}$`, "i"),
-);
-const isLitter = (name) => litter.some((pattern) => pattern.test(name));
+const skippedName = new RegExp(form.dataset.skipped, "is");
+const isLitter = (name) => skippedName.test(name);
 const some = (names) => names.slice(0, 8).join(", ") + (names.length > 8 ? ` and ${names.length - 8} more` : "");
 let files = [];
 
