@@ -15,23 +15,31 @@ class Settings(BaseSettings):
 
     data_dir: Path = Path("modelyard-data")
     database_url: SecretStr | None = None
+    database_pool_size: int = Field(16, ge=2)
     storage_url: str | None = None
     admin_token: SecretStr | None = None
     max_upload_size: ByteSize = Field(ByteSize(200 << 30), gt=0)
     max_files: int = Field(10_000, gt=0)
-    max_uploads: int = Field(64, gt=0)
+    memory_budget: ByteSize = Field(ByteSize(1 << 30), ge=64 << 20)
+    disk_reserve: ByteSize = Field(ByteSize(512 << 20), ge=0)
     max_failed_logins: int = Field(60, gt=0)
     client_timeout: float = Field(60, gt=0)
     backend_timeout: float = Field(10, gt=0)
     trash_days: float = Field(30, ge=0, le=36_500)
     upload_hours: float = Field(24, gt=0, le=8760)
     gc_minutes: float = Field(60, ge=0, le=10**6)
+    scrub_rate: ByteSize = Field(ByteSize(4 << 20), ge=0)
+    scrub_days: float = Field(7, ge=0, le=36_500)
     webhook_networks: Annotated[list[IPvAnyNetwork], NoDecode] = []
     root_path: str = ""
     sign_in_hours: float = Field(12, gt=0, le=8760)
     oidc_issuer: str | None = None
     oidc_client_id: str = "modelyard"
     oidc_client_secret: SecretStr | None = None
+    oidc_scopes: str | None = None
+    oidc_groups_claim: str = "groups"
+    oidc_admin_group: str | None = None
+    oidc_group_days: float = Field(7, gt=0, le=36_500)
 
     @field_validator("webhook_networks", mode="before")
     @classmethod

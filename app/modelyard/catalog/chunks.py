@@ -76,15 +76,23 @@ def mark_stored(tx: Connection, written: Iterable[Chunk], sizes: Mapping[str, in
         )
 
 
-def mark_damaged(tx: Connection, namespace: str, name: str) -> None:
+def set_stored(tx: Connection, namespace: str, name: str, stored: bool) -> int | None:
+    """Note that a chunk was found sound, or damaged. Gives its id if that is news."""
     digest, generation = ChunkName.parse(name)
     owner = sa.select(namespaces.c.id).where(namespaces.c.name == namespace).scalar_subquery()
     found = chunks.update().filter_by(namespace_id=owner, digest=digest, generation=generation)
-    tx.execute(found.values(stored=False))
+    changed = found.where(chunks.c.stored != stored).values(stored=stored)
+    return tx.execute(changed.returning(chunks.c.id)).scalar()
+
+
+def correct(tx: Connection, chunk_id: int, name: str, size: int) -> None:
+    """Point a row at an object that was just verified."""
+    fields = {"generation": ChunkName.parse(name).generation, "size": size, "stored": True}
+    tx.execute(chunks.update().where(chunks.c.id == chunk_id).values(fields))
 
 
 def link(tx: Connection, version_id: int, used: Iterable[Chunk]) -> None:
-    if rows := [{"version_id": version_id, "chunk_id": chunk.id} for chunk in used]:
+    if rows := [{"version_id": version_id, "chunk_id": chunk.id} for chunk in set(used)]:
         tx.execute(version_chunks.insert(), rows)
 
 
@@ -105,3 +113,10 @@ def of_version(db: Connection, version_id: int, digest: str | None = None) -> di
         owner = sa.select(versions.c.namespace_id).filter_by(id=version_id).scalar_subquery()
         query = query.where(chunks.c.namespace_id == owner, chunks.c.digest == digest)
     return {str(ChunkName(row.digest, row.generation)): row.size for row in db.execute(query)}
+
+
+def damaged(db: Connection, version_id: int) -> set[str]:
+    """The names of a version's chunks that were found damaged, and not written since."""
+    query = sa.select(*chunks.c["digest", "generation"]).join(version_chunks)
+    found = db.execute(query.where(version_chunks.c.version_id == version_id, ~chunks.c.stored))
+    return {str(ChunkName(row.digest, row.generation)) for row in found}

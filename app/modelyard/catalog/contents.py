@@ -6,31 +6,43 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
+from modelyard.catalog import seals
 from modelyard.catalog.database import Connection
-from modelyard.catalog.tables import files, layers, tensors
+from modelyard.catalog.tables import files, layers, models, tensors, versions
 from modelyard.domain.chunks import Extent
 from modelyard.domain.description import Description, Edge, Layer, Placement, Tensor
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.paths import fold_path
-from modelyard.domain.versions import FileInfo, FileRole
+from modelyard.domain.versions import FileInfo, FileRole, Version
+from modelyard.errors import NotFound
 
 _LAYER_FIELDS = Layer.__slots__
 _TENSOR_FIELDS = Tensor.__slots__
 _VERSION: sa.BindParameter[int] = sa.bindparam("version")
+_OWNER = models.c.name.label("model"), versions.c.number
+_COUNTS = (
+    sa.select(
+        *_OWNER, sa.func.json_array_length(versions.c.files).label("files"), versions.c.tensor_count
+    )
+    .select_from(versions.join(models))
+    .where(versions.c.id == _VERSION)
+)
 _FILES = (
-    sa.select(*files.c["path", "size", "sha256", "role", "extents"])
+    sa.select(files, *_OWNER)
+    .select_from(files.join(versions).join(models))
     .where(files.c.version_id == _VERSION)
     .order_by(files.c.folded_path)
 )
 _FILE = _FILES.where(files.c.folded_path == sa.bindparam("path"))
-_WITH_ROLE = _FILES.where(files.c.role == sa.bindparam("role"))
 _LAYERS = (
     sa.select(*layers.c[_LAYER_FIELDS], layers.c.position)
     .where(layers.c.version_id == _VERSION)
     .order_by(layers.c.position)
 )
-_TENSORS = sa.select(*tensors.c[_TENSOR_FIELDS], tensors.c.placement, tensors.c.position).where(
-    tensors.c.version_id == _VERSION
+_TENSORS = (
+    sa.select(tensors, *_OWNER)
+    .select_from(tensors.join(versions).join(models))
+    .where(tensors.c.version_id == _VERSION)
 )
 _BY_HASH = _TENSORS.where(tensors.c.name_hash == sa.bindparam("hash"))
 
@@ -48,7 +60,7 @@ class StoredTensor(NamedTuple):
 def insert(
     tx: Connection,
     version_id: int,
-    infos: Sequence[FileInfo],
+    version: Version,
     extents: Mapping[str, list[Extent]],
     description: Description,
 ) -> None:
@@ -57,7 +69,7 @@ def insert(
 
     file_rows = [
         row(info, FileInfo.__slots__, folded_path=fold_path(info.path), extents=extents[info.path])
-        for info in infos
+        for info in version.files
     ]
     layer_rows = [
         row(each, _LAYER_FIELDS, position=at) for at, each in enumerate(description.layers)
@@ -72,17 +84,19 @@ def insert(
         )
         for at, each in enumerate(description.tensors)
     ]
+    for fields in file_rows:
+        fields["seal"] = seals.of_file(version.model, version.number, fields)
+    for fields in tensor_rows:
+        fields["seal"] = seals.of_tensor(version.model, version.number, fields)
     for table, rows in ((files, file_rows), (layers, layer_rows), (tensors, tensor_rows)):
         if rows:
             tx.execute(table.insert(), rows)
 
 
 def all_files(db: Connection, version_id: int, role: FileRole | None = None) -> list[StoredFile]:
-    return list(
-        map(
-            _file, db.execute(_WITH_ROLE if role else _FILES, {"version": version_id, "role": role})
-        )
-    )
+    found = list(map(_file, db.execute(_FILES, {"version": version_id}).all()))
+    _require_all(db, version_id, "files", len(found))
+    return [each for each in found if role in (None, each.info.role)]
 
 
 def find_file(db: Connection, version_id: int, path: str) -> StoredFile | None:
@@ -105,8 +119,19 @@ def all_layers(db: Connection, version_id: int) -> list[Layer]:
 
 
 def all_tensors(db: Connection, version_id: int) -> list[StoredTensor]:
-    rows = db.execute(_TENSORS.order_by(tensors.c.position), {"version": version_id})
-    return list(map(_tensor, rows))
+    with db.execute(_TENSORS.order_by(tensors.c.position), {"version": version_id}) as rows:
+        found = list(map(_tensor, rows))
+    _require_all(db, version_id, "tensor_count", len(found))
+    return found
+
+
+def _require_all(db: Connection, version_id: int, count: str, found: int) -> None:
+    """A seal cannot tell that its row is missing."""
+    version = db.execute(_COUNTS, {"version": version_id}).one()
+    if not version.files:
+        raise NotFound(f"{version.model}@{version.number} was purged", missing="version")
+    if getattr(version, count) != found:
+        raise seals.broken(f"{version.model}@{version.number}")
 
 
 def find_tensor(db: Connection, version_id: int, name: str) -> StoredTensor | None:
@@ -127,18 +152,25 @@ def _hash(name: str) -> int:
 
 
 def _file(row: Any) -> StoredFile:
-    return StoredFile(FileInfo(*row[:-1]), [Extent(*extent) for extent in row.extents])
+    if row.seal != seals.of_file(row.model, row.number, row._mapping):
+        raise seals.broken(f"a file of {row.model}@{row.number}")
+    info = FileInfo(row.path, row.size, row.sha256, row.role)
+    return StoredFile(info, [Extent(*extent) for extent in row.extents])
 
 
 def _layer(row: Any) -> Layer:
-    layer = Layer(*row[:-1])
+    fields = row._mapping
+    layer = Layer(**{name: fields[name] for name in _LAYER_FIELDS})
     layer.inputs = [Edge(**edge) for edge in row.inputs]
     return layer
 
 
 def _tensor(row: Any) -> StoredTensor:
-    tensor, at = Tensor(*row[:-2]), Placement(*row.placement)
-    tensor.shape = tuple(tensor.shape)
+    fields = row._mapping
+    if fields["seal"] != seals.of_tensor(fields["model"], fields["number"], fields):
+        raise seals.broken(f"a tensor of {row.model}@{row.number}")
+    tensor = Tensor(**{name: fields[name] for name in _TENSOR_FIELDS})
+    tensor.shape, at = tuple(tensor.shape), Placement(*fields["placement"])
     return StoredTensor(
         tensor, at if at.strides is None else at._replace(strides=tuple(at.strides))
     )

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection
-from modelyard.catalog.tables import metadata
+from modelyard.catalog.tables import metadata, usage
 
 Batch = tuple[str, list[dict[str, Any]]]
 
@@ -21,6 +21,8 @@ def schema(db: Connection) -> str:
 
 def batches(snapshot: Connection) -> Iterator[Batch]:
     for table in metadata.sorted_tables:
+        if table is usage:  # Its triggers fill it as the other rows are loaded.
+            continue
         key = list(table.primary_key)
         query = first = sa.select(table).order_by(*key).limit(_ROWS)
         while rows := snapshot.execute(query).mappings().all():

@@ -1,20 +1,28 @@
 """The audit log. Rows are only ever added; the database refuses anything else."""
 
-from typing import Any
+from datetime import datetime
+from typing import Any, get_args
 
 import sqlalchemy as sa
 
 from modelyard.catalog import webhooks
 from modelyard.catalog.database import Connection
+from modelyard.catalog.expressions import unindexed
 from modelyard.catalog.namespaces import Scope
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import events
+from modelyard.catalog.tables import events, journal
 from modelyard.domain.clock import now
 from modelyard.domain.events import Event, EventFilter, EventType
 from modelyard.domain.names import ModelName
 from modelyard.domain.paging import Page, Window
 
 _INSERT = events.insert().returning(events.c.id)
+_QUEUE = journal.insert()
+_ABOUT_USERS = [
+    name
+    for name in get_args(EventType)
+    if name.startswith(("user.", "member.", "token.", "version.approval"))
+]
 _SELECT = sa.select(*events.c[Event.__slots__])
 
 
@@ -26,18 +34,30 @@ def record(
     version: int | None = None,
     /,
     **data: Any,
-) -> None:
-    """Add an event about a model, a namespace or the server, and queue it for webhooks."""
+) -> datetime:
+    """Add an event about a model, a namespace or the server, and give its time.
+
+    It is queued for the journal and for webhooks.
+    """
     model = str(subject) if isinstance(subject, ModelName) else None
     namespace = subject.namespace if isinstance(subject, ModelName) else subject
     row = {"type": type, "actor": actor, "namespace": namespace, "model": model, "version": version}
-    event_id = tx.execute(_INSERT, row | {"time": now(), "data": data}).scalar_one()
+    time = now()
+    event_id = tx.execute(_INSERT, row | {"time": time, "data": data}).scalar_one()
+    tx.execute(_QUEUE, {"event_id": event_id})
     if namespace:
         webhooks.enqueue(tx, namespace, type, event_id)
+    return time
 
 
 def get(db: Connection, event_id: int) -> Event:
     return Event(*db.execute(_SELECT.where(events.c.id == event_id)).one())
+
+
+def of_version(db: Connection, model: str, number: int, type: EventType) -> list[Event]:
+    """Oldest first."""
+    query = _SELECT.filter_by(model=model, version=number).where(unindexed(events.c.type) == type)
+    return [Event(*row) for row in db.execute(query.order_by(events.c.id))]
 
 
 def page(
@@ -60,6 +80,10 @@ def page(
     for name in ("namespace", "model", "version", "type", "actor"):
         if (value := getattr(wanted, name)) is not None:
             query = query.where(events.c[name] == value)
+    if wanted.user:
+        query = query.where(
+            events.c.type.in_(_ABOUT_USERS), events.c.data["user"].as_string() == wanted.user
+        )
     if wanted.after:
         query = query.where(events.c.time >= wanted.after)
     if wanted.before:

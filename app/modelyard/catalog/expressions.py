@@ -1,13 +1,14 @@
 """SQL that each database spells in its own way, or that spares the driver work for each value."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 
+T = TypeVar("T")
 _IDS = sa.ARRAY(sa.BigInteger).with_variant(sa.JSON(), "sqlite")
 
 
@@ -35,3 +36,8 @@ def json_list(columns: Sequence[sa.ColumnElement[Any]]) -> sa.ColumnElement[str]
         value = sa.func.coalesce(sa.cast(column, sa.Text), sa.literal_column("'null'"))
         text = text + value + sa.literal_column(f"'{after}'", sa.Text)
     return text
+
+
+def unindexed(column: sa.ColumnElement[T]) -> sa.ColumnElement[T]:
+    """The column's value, in a form that keeps the planner from choosing the column's index."""
+    return column + 0 if isinstance(column.type, sa.Integer) else column.concat("")

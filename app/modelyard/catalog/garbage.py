@@ -1,12 +1,13 @@
 """The collector's side of chunk rows: a row is retired only with no reference and no lease."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection
+from modelyard.catalog.expressions import among
 from modelyard.catalog.tables import (
     chunks,
     leases,
@@ -23,10 +24,9 @@ BATCH = 500
 
 _REFERENCED = sa.exists().where(version_chunks.c.chunk_id == chunks.c.id)
 _LEASED = sa.exists().where(leases.c.chunk_id == chunks.c.id)
-_NAME = chunks.c.digest + "." + chunks.c.generation
-_SELECT = sa.select(chunks.c.id, namespaces.c.name, _NAME, *chunks.c["size", "stored"]).select_from(
-    chunks.join(namespaces)
-)
+_SELECT = sa.select(
+    namespaces.c.name, *chunks.c["id", "digest", "generation", "size", "stored"]
+).select_from(chunks.join(namespaces))
 
 
 class Row(NamedTuple):
@@ -37,6 +37,10 @@ class Row(NamedTuple):
     stored: bool
 
 
+def _row(row: Any) -> Row:
+    return Row(row.id, row.name, str(ChunkName(row.digest, row.generation)), row.size, row.stored)
+
+
 def expire_uploads(tx: Connection) -> int:
     return tx.execute(uploads.delete().where(uploads.c.expires_at < now())).rowcount
 
@@ -45,11 +49,13 @@ def end_all_uploads(tx: Connection) -> None:
     tx.execute(uploads.delete())
 
 
-def retire(tx: Connection, after: int = 0) -> list[Row]:
+def retire(tx: Connection, after: int = 0, only: Sequence[int] | None = None) -> list[Row]:
     """Delete a batch of unused rows. Their keys are never used again, so the objects can go."""
     unused = _SELECT.where(chunks.c.id > after, ~_REFERENCED, ~_LEASED).order_by(chunks.c.id)
+    if only is not None:
+        unused = unused.where(among(chunks.c.id, only))
     locked = unused.limit(BATCH).with_for_update(of=chunks, skip_locked=True)
-    found = [Row(*row) for row in tx.execute(locked)]
+    found = list(map(_row, tx.execute(locked)))
     # Asked again under the locks: a push may have committed a lease since the first look.
     delete = chunks.delete().where(
         chunks.c.id.in_([row.id for row in found]), ~_REFERENCED, ~_LEASED
@@ -63,21 +69,23 @@ def preview(db: Connection, cutoff: datetime) -> tuple[int, int, int]:
     stays = versions.c.trashed_at.is_(None) | (versions.c.trashed_at > cutoff)
     staying = _REFERENCED.where(versions.c.id == version_chunks.c.version_id, stays)
     alive = _LEASED.where(uploads.c.id == leases.c.upload_id, uploads.c.expires_at >= now())
-    totals = sa.select(sa.func.count(), sa.func.sum(chunks.c.size)).where(~staying, ~alive)
+    totals = sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(chunks.c.size), 0)).where(
+        ~staying, ~alive
+    )
     count, size = db.execute(totals).one()
-    dead = db.scalar(sa.select(sa.func.count()).where(uploads.c.expires_at < now()))
-    return dead or 0, count, int(size or 0)
+    dead = db.execute(sa.select(sa.func.count()).where(uploads.c.expires_at < now())).scalar_one()
+    return dead, count, int(size)
 
 
 def known(db: Connection, namespace: str, names: Collection[str]) -> set[str]:
     digests = [ChunkName.parse(name).digest for name in names]
     query = _SELECT.where(namespaces.c.name == namespace, chunks.c.digest.in_(digests))
-    return {row[2] for row in db.execute(query)}
+    return {_row(row).name for row in db.execute(query)}
 
 
 def referenced(db: Connection, after: int) -> list[Row]:
     query = _SELECT.where(chunks.c.id > after, _REFERENCED).order_by(chunks.c.id).limit(BATCH)
-    return [Row(*row) for row in db.execute(query)]
+    return list(map(_row, db.execute(query)))
 
 
 def users_of(db: Connection, chunk_id: int) -> Iterator[str]:

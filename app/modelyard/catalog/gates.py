@@ -70,3 +70,17 @@ def withdraw_approval(tx: Connection, version_id: int, user: str) -> bool:
 def approvals_of(db: Connection, version_id: int) -> list[Approval]:
     query = sa.select(*approvals.c[Approval.__slots__]).where(approvals.c.version_id == version_id)
     return [Approval(*row) for row in db.execute(query.order_by(approvals.c.time))]
+
+
+def approved_by(db: Connection, user: str) -> list[tuple[ModelName, int, int]]:
+    """The model, id and number of each version, in the order in which models are locked."""
+    query = sa.select(models.c.name, versions.c.id, versions.c.number).order_by(models.c.name)
+    rows = db.execute(
+        query.select_from(approvals.join(versions).join(models)).where(approvals.c.user == user)
+    )
+    return [(ModelName.parse(row.name), row.id, row.number) for row in rows]
+
+
+def find(db: Connection, namespace: str, model: str | None, alias: str) -> Gate | None:
+    row = db.execute(_GATES.filter_by(namespace=namespace, model=model or "", alias=alias)).first()
+    return _gate(*row) if row else None

@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, upsert
-from modelyard.catalog.expressions import among
+from modelyard.catalog.expressions import among, unindexed
 from modelyard.catalog.namespaces import Scope, within
 from modelyard.catalog.tables import aliases, models, versions
 from modelyard.domain.clock import now
@@ -20,22 +21,30 @@ from modelyard.errors import NotFound
 
 _MODEL: sa.BindParameter[int] = sa.bindparam("model")
 _ID = sa.select(models.c.id).where(models.c.name == sa.bindparam("name"))
-_VISIBLE_ID = _ID.where(models.c.latest.is_not(None))
+_VISIBLE = models.c.latest.is_not(None) | models.c.created
+_VISIBLE_ID = _ID.where(_VISIBLE)
 _LOCK = _ID.with_for_update(key_share=True)
 _UPDATE = models.update().where(models.c.id == _MODEL)
 _NEXT_NUMBER = _UPDATE.values(last_number=models.c.last_number + 1).returning(models.c.last_number)
 _TOUCH = _UPDATE.values(
     updated_at=sa.bindparam("time"),
     latest=sa.select(versions.c.number)
-    .where(versions.c.model_id == _MODEL, versions.c.state.concat("") == LIVE)
+    .where(versions.c.model_id == _MODEL, unindexed(versions.c.state) == LIVE)
     .order_by(versions.c.number.desc())
     .limit(1)
     .scalar_subquery(),
 )
-_SELECT = sa.select(
-    *models.c["id", "name", "description", "latest", "created_at", "updated_at"],
-    *versions.c["format", "size"],
-).join(versions, (versions.c.model_id == models.c.id) & (versions.c.number == models.c.latest))
+_SELECT = (
+    sa.select(
+        *models.c["id", "name", "description", "latest", "tags", "created_at", "updated_at"],
+        *versions.c["format", "size", "parameter_count", "license", "task"],
+    )
+    .outerjoin(
+        versions, (versions.c.model_id == models.c.id) & (versions.c.number == models.c.latest)
+    )
+    .where(_VISIBLE)
+)
+_COPIED = [name for name in Model.__slots__ if name != "aliases"]
 _ALIASES = (
     sa.select(aliases.c.model_id, aliases.c.name, versions.c.number)
     .join(versions, versions.c.id == aliases.c.version_id)
@@ -89,14 +98,28 @@ def note_number_taken(tx: Connection, model_id: int, number: int) -> None:
     tx.execute(behind.values(last_number=number), {"model": model_id})
 
 
+def note_created_at(tx: Connection, model_id: int, time: datetime) -> None:
+    """A model is as old as its oldest version."""
+    younger = _UPDATE.where(models.c.created_at > time)
+    tx.execute(younger.values(created_at=time), {"model": model_id})
+
+
 def touch(tx: Connection, model_id: int) -> None:
     """Note a change, and find the latest version anew."""
     tx.execute(_TOUCH, {"model": model_id, "time": now()})
 
 
-def describe(tx: Connection, model_id: int, name: ModelName, description: str) -> None:
-    fields = {"description": description, "search_text": fold(f"{name}\n{description}")}
+def describe(
+    tx: Connection, model_id: int, name: ModelName, description: str, tags: dict[str, str]
+) -> None:
+    text = fold("\n".join([str(name), description, *(f"{k}={v}" for k, v in tags.items())]))
+    fields = {"description": description, "tags": tags, "search_text": text}
     tx.execute(_UPDATE.values(fields), {"model": model_id})
+
+
+def set_created(tx: Connection, model_id: int, created: bool) -> None:
+    """A model that was created by itself exists until it is deleted, even with no version."""
+    tx.execute(_UPDATE.values(created=created), {"model": model_id})
 
 
 def all_ids(db: Connection, namespace: str | None = None) -> dict[ModelName, int]:
@@ -105,17 +128,36 @@ def all_ids(db: Connection, namespace: str | None = None) -> dict[ModelName, int
     return {ModelName(*name.split("/")): model_id for name, model_id in rows}
 
 
-def get(db: Connection, name: ModelName) -> Model:
+def find(db: Connection, name: ModelName) -> Model | None:
     rows = db.execute(_SELECT.where(models.c.name == str(name))).all()
-    if not rows:
+    return _records(db, rows)[0] if rows else None
+
+
+def get(db: Connection, name: ModelName) -> Model:
+    if (found := find(db, name)) is None:
         raise missing(name)
-    return _records(db, rows)[0]
+    return found
+
+
+def load(db: Connection, ids: Sequence[int]) -> list[Model]:
+    """In the order of `ids`."""
+    found = {row.id: row for row in db.execute(_SELECT.where(among(models.c.id, ids)))}
+    return _records(db, [found[model_id] for model_id in ids if model_id in found])
 
 
 def page(
-    db: Connection, allowed: Scope, window: Window, namespace: str | None, words: list[str]
+    db: Connection,
+    allowed: Scope,
+    window: Window,
+    namespace: str | None,
+    words: list[str],
+    *,
+    empty: bool = False,
 ) -> Page[Model]:
+    """`empty` includes the models that have no version."""
     query = _SELECT.where(within(models.c.namespace_id, allowed), *_in_namespace(namespace))
+    if not empty:
+        query = query.where(models.c.latest.is_not(None))
     for word in words:
         query = query.where(models.c.search_text.contains(word, autoescape=True))
     if after := window.after(str):
@@ -130,9 +172,9 @@ def _in_namespace(namespace: str | None) -> list[sa.ColumnElement[bool]]:
 
 def _records(db: Connection, rows: Sequence[Any]) -> list[Model]:
     named: dict[int, dict[str, int]] = defaultdict(dict)
-    for model_id, alias, number in db.execute(_ALIASES, {"ids": [row[0] for row in rows]}):
+    for model_id, alias, number in db.execute(_ALIASES, {"ids": [row.id for row in rows]}):
         named[model_id][alias] = number
     return [
-        Model(name, description, latest, format, size, named[model_id], created_at, updated_at)
-        for model_id, name, description, latest, created_at, updated_at, format, size in rows
+        Model(**{name: row._mapping[name] for name in _COPIED}, aliases=named[row.id])
+        for row in rows
     ]

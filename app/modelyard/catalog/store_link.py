@@ -1,7 +1,7 @@
-"""The one row that says which store this catalog belongs to."""
+"""The one row that ties this catalog to its store, and paces the jobs that replicas share."""
 
 import secrets
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -10,27 +10,38 @@ from modelyard.catalog.database import Connection, upsert
 from modelyard.catalog.tables import binding
 from modelyard.domain.clock import now
 
-_SELECT = sa.select(*binding.c["store_id", "fault", "admin_token_hash"])
 
-
-class Binding(NamedTuple):
+class Link(NamedTuple):
     store_id: str
+    claimed: bool
     fault: str | None
     admin_token_hash: str | None
+    journal_cut: int
+    journal_written: int
+    scrub_at: datetime | None
+    scrub_position: Any
 
 
-def ensure(tx: Connection) -> Binding:
+_SELECT = sa.select(*binding.c[Link._fields])
+
+
+def ensure(tx: Connection) -> Link:
     row = {"id": 1, "store_id": secrets.token_hex(16), "collect_at": now()}
     tx.execute(upsert(tx, binding).values(row).on_conflict_do_nothing())
     return get(tx)
 
 
-def get(db: Connection) -> Binding:
-    return Binding(*db.execute(_SELECT).one())
+def find(db: Connection) -> Link | None:
+    row = db.execute(_SELECT).first()
+    return Link(*row) if row else None
 
 
-def lock(tx: Connection) -> Binding:
-    return Binding(*tx.execute(_SELECT.with_for_update()).one())
+def get(db: Connection) -> Link:
+    return Link(*db.execute(_SELECT).one())
+
+
+def lock(tx: Connection) -> Link:
+    return Link(*tx.execute(_SELECT.with_for_update()).one())
 
 
 def update(tx: Connection, **fields: Any) -> None:

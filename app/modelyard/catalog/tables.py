@@ -59,6 +59,11 @@ binding = Table(
     Column("fault", Text),  # Why the catalog must not write to the store.
     Column("admin_token_hash", Text),  # Of the token that a start of the server last set.
     _required("collect_at", Time),
+    _required("claimed", sa.Boolean, default=False),  # Whether it has a store yet.
+    _required("journal_cut", Big, default=0),  # The last segment that was given events.
+    _required("journal_written", Big, default=0),  # The last segment that the store has.
+    Column("scrub_at", Time),  # When a server may next re-read a part of the store.
+    Column("scrub_position", Json),
 )
 
 users = Table(
@@ -70,6 +75,11 @@ users = Table(
     _required("admin", sa.Boolean),
     Column("email", Text, unique=True),
     _required("created_at", Time),
+    Column("issuer", Text),  # With the subject: who they are to the identity provider.
+    Column("subject", Text),
+    Column("groups", Json),  # As the identity provider last listed them.
+    Column("groups_until", Time),
+    Index(None, "issuer", "subject", unique=True),
     **_NEVER_REUSE_IDS,
 )
 
@@ -85,6 +95,8 @@ tokens = Table(
     _required("created_at", Time),
     Column("expires_at", Time),
     Column("last_used_at", Time),
+    Column("created_by", Text, index=True),  # A user's name. None if the server made it.
+    Column("parent_id", Big, index=True),  # The token that made it.
     **_NEVER_REUSE_IDS,
 )
 
@@ -106,12 +118,21 @@ namespaces = Table(
     _required("open", sa.Boolean, index=True),
     Column("quota", Big),
     _required("created_at", Time),
+    Column("removed_at", Time),  # The row stays, so that its models' numbers are never used again.
 )
 
 members = Table(
     "members",
     metadata,
     _reference("user_id", users, owner=True, primary_key=True),
+    _reference("namespace_id", namespaces, primary_key=True, index=True),
+    _required("role", Text),
+)
+
+group_roles = Table(
+    "group_roles",
+    metadata,
+    _required("name", Text, primary_key=True),  # Of a group at the identity provider.
     _reference("namespace_id", namespaces, primary_key=True, index=True),
     _required("role", Text),
 )
@@ -148,8 +169,11 @@ models = Table(
     _required("search_text", Text),
     _required("last_number", Big),  # The highest ever reserved.
     Column("latest", Big),  # The highest that is visible.
+    _required("tags", Json, default={}),
+    _required("created", sa.Boolean, default=False),  # By itself, so it needs no version.
     _required("created_at", Time),
     _required("updated_at", Time),
+    Index(None, "updated_at", "id"),
 )
 
 versions = Table(
@@ -187,7 +211,30 @@ versions = Table(
     _required("created_at", Time),
     _required("created_by", Text),
     _required("files", Json),  # As in the table of files, so that one row gives a whole version.
+    _required("files_digest", Text),  # Of the files alone.
+    _required("tensor_count", Big),
+    _required("empty_folders", Json),
+    _required("executables", Json),
+    Column("origin", Text),
+    Column("primary", Text),
+    Column("code", Json),
+    Column("card", Json),
+    Column("license", Text),  # This and the task are the card's.
+    Column("task", Text),
+    Column("trashed_by", Text),
     UniqueConstraint("model_id", "number"),
+    Index(None, "model_id", "files_digest"),
+    # Counts the list of models without reading a version's row.
+    Index(
+        "ix_versions_facets",
+        "model_id",
+        "number",
+        "format",
+        "license",
+        "task",
+        "parameter_count",
+        "size",
+    ),
     UniqueConstraint("model_id", "label"),
     Index(None, "moment", "id"),
     Index(None, "size", "id"),
@@ -246,6 +293,7 @@ reservations = Table(
     _reference("version_id", versions, owner=True, primary_key=True),
     _required("manifest", sa.LargeBinary),
     Column("alias", Text),
+    Column("made_at", Time),
 )
 
 aliases = Table(
@@ -254,6 +302,7 @@ aliases = Table(
     _reference("model_id", models, primary_key=True),
     _required("name", Text, primary_key=True),
     _reference("version_id", versions, index=True),
+    _required("seal", Big),
 )
 
 moves = Table(
@@ -270,6 +319,7 @@ moves = Table(
     _required("time", Time),
     _required("rollback", sa.Boolean),
     _required("overridden", Json),
+    _required("approvers", Json),
     Index(None, "model_id", "alias", "id"),
     Index(None, "model_id", "id"),
 )
@@ -311,6 +361,7 @@ files = Table(
     _required("sha256", Text),
     _required("role", Text),
     _required("extents", Json),
+    _required("seal", Big),
 )
 
 layers = Table(
@@ -344,6 +395,7 @@ tensors = Table(
     _required("non_finite_count", Big),
     _required("key", Text),
     _required("placement", Json),
+    _required("seal", Big),
     Index(None, "version_id", "name_hash"),
 )
 
@@ -391,6 +443,27 @@ leases = Table(
     _reference("chunk_id", chunks, primary_key=True, index=True),
 )
 
+lfs_objects = Table(
+    "lfs_objects",  # Large files that Hugging Face's client sends ahead of its commit.
+    metadata,
+    Column("id", Text, sa.ForeignKey(uploads.c.id, ondelete="CASCADE"), primary_key=True),
+    _reference("model_id", models, owner=True, index=True),
+    _required("sha256", Text),
+    _required("size", Big),
+    _required("complete", sa.Boolean),
+)
+
+waiting_files = Table(
+    "waiting_files",  # Committed by Hugging Face's client before any model was.
+    metadata,
+    _reference("model_id", models, owner=True, primary_key=True),
+    _required("path", Text, primary_key=True),
+    Column("upload_id", Text, sa.ForeignKey(uploads.c.id, ondelete="CASCADE"), nullable=False),
+    _required("size", Big),
+    _required("sha256", Text),
+    _required("extents", Json),
+)
+
 events = Table(
     "events",
     metadata,
@@ -403,6 +476,25 @@ events = Table(
     Column("version", Big),
     _required("data", Json),
     *(Index(None, name, "id") for name in ("type", "actor", "namespace", "model")),
+)
+
+journal = Table(
+    "journal",  # The outbox of events for the store, and the segment that each went into.
+    metadata,
+    _reference("event_id", events, primary_key=True),
+    Column("segment", Big),
+    Index(None, "segment", "event_id"),
+)
+
+usage = Table(
+    "usage",  # Changes to a namespace's totals. Triggers add them, so that pushes share no row.
+    metadata,
+    _id(),
+    _required("namespace_id", Big, index=True),
+    *(
+        _required(name, Big)
+        for name in ("versions", "logical_bytes", "trashed_bytes", "stored_bytes")
+    ),
 )
 
 webhooks = Table(

@@ -5,19 +5,17 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
-from pydantic_core import from_json
 
+from modelyard.catalog import failures, seals, trash
 from modelyard.catalog import models as model_queries
-from modelyard.catalog import trash
 from modelyard.catalog.database import Connection
-from modelyard.catalog.expressions import among, json_list
+from modelyard.catalog.expressions import among, json_list, unindexed
 from modelyard.catalog.tables import aliases, models, versions
 from modelyard.domain.derivation import Derivation
-from modelyard.domain.description import Port
+from modelyard.domain.description import Card, Port
 from modelyard.domain.names import LATEST, ModelName, Ref
 from modelyard.domain.options import InputShape, Source
 from modelyard.domain.paging import Page, Window
-from modelyard.domain.search import searchable_text
 from modelyard.domain.states import LIVE, PURGED, TRASHED
 from modelyard.domain.versions import FileInfo, Version
 from modelyard.errors import NotFound
@@ -47,13 +45,11 @@ _ALIASES = (
 _STORED = [name for name in Version.__dataclass_fields__ if name in versions.c and name != "id"]
 _JSON = [name for name in _STORED if isinstance(versions.c[name].type, sa.JSON)]
 _PLAIN = [name for name in _STORED if name not in _JSON]
-_FIELDS = [*_JSON, *_PLAIN, "id", "model", "aliases"]
 _WHOLE = sa.select(
-    json_list(list(versions.c[*_JSON])),
-    *versions.c[*_PLAIN, "public_id"],
-    models.c.name,
-    _ALIASES,
-    versions.c.id,
+    json_list(list(versions.c[*_JSON])).label("documents"),
+    *versions.c[*_PLAIN, "public_id", "id"],
+    models.c.name.label("model"),
+    _ALIASES.label("aliases"),
 )
 _LOAD = _WHOLE.select_from(versions.join(models)).where(among(versions.c.id))
 _LOAD_ONE = _WHOLE.select_from(versions.join(models)).where(versions.c.id == sa.bindparam("id"))
@@ -70,7 +66,7 @@ def _by_ref(columns: _Query) -> dict[str, list[_Query]]:
         "latest": [query.where(versions.c.number == models.c.latest)],
         "number": [query.where(versions.c.number == _REF)],
         "name": [
-            query.where(aliases.c.name == _REF, *aliased),
+            query.add_columns(aliases.c.seal).where(aliases.c.name == _REF, *aliased),
             query.where(versions.c.label == _REF),
             query.where(versions.c.public_id == _REF),
         ],
@@ -84,7 +80,7 @@ _LABELLED = sa.select(versions.c.number).filter_by(model_id=sa.bindparam("model"
 
 def locate(db: Connection, name: ModelName, ref: Ref) -> Located:
     row = _find(db, _LOCATE, name, ref)
-    return Located(row[0], name, *row[1:])
+    return Located(row.id, name, row.number, row.public_id, row.format, row.created_at)
 
 
 def get(db: Connection, name: ModelName, ref: Ref) -> Version:
@@ -96,12 +92,17 @@ def _find(db: Connection, queries: dict[str, list[_Query]], name: ModelName, ref
         "latest" if ref == LATEST else "number" if isinstance(ref, int) else "name"
     ]:
         if row := db.execute(query, {"model": str(name), "ref": ref}).first():
+            if "seal" in row._fields and row.seal != seals.of_alias(
+                str(name), row.number, str(ref)
+            ):
+                raise seals.broken(f"{name}@{ref}")
             return row
-    model_id = model_queries.find_id(db, name)
-    status = trash.find(db, model_id, ref) if model_id else None
+    status = trash.named(db, name, ref)
     if status and status.state in (TRASHED, PURGED):
         where = "is in the trash" if status.state == TRASHED else "was purged"
-        raise NotFound(f"{status} {where}", missing="version")
+        raise NotFound(
+            f"{status} {where}", missing="version", state=status.state, number=status.number
+        )
     model_queries.visible_id(db, name)
     kind = "version" if isinstance(ref, int) else "label or alias"
     raise NotFound(f"{name} has no {kind} {ref!r}", missing="version")
@@ -123,7 +124,7 @@ def page(db: Connection, name: ModelName, window: Window) -> Page[Version]:
         sa.select(versions.c.id, versions.c.number)
         .where(
             versions.c.model_id == model_queries.visible_id(db, name),
-            versions.c.state.concat("") == LIVE,
+            unindexed(versions.c.state) == LIVE,
         )
         .order_by(versions.c.number.desc())
         .limit(window.limit + 1)
@@ -136,7 +137,7 @@ def page(db: Connection, name: ModelName, window: Window) -> Page[Version]:
 
 def load(db: Connection, ids: Sequence[int]) -> list[Version]:
     """In the order of `ids`."""
-    found = {row[-1]: _version(row) for row in db.execute(_LOAD, {"ids": ids}).all()}
+    found = {row.id: _version(row) for row in db.execute(_LOAD, {"ids": ids}).all()}
     return [found[version_id] for version_id in ids]
 
 
@@ -145,8 +146,11 @@ def load_one(db: Connection, version_id: int) -> Version:
 
 
 def _version(row: Any) -> Version:
-    fields = dict(zip(_FIELDS, (*from_json(row[0]), *row[1:-1]), strict=True))
-    fields["aliases"] = sorted((fields["aliases"] or "").split())
+    columns = row._mapping
+    fields = dict(zip(_JSON, failures.parse_json(columns["documents"]), strict=True))
+    fields |= {name: columns[name] for name in (*_PLAIN, "model")}
+    fields |= {"id": columns["public_id"], "aliases": sorted((columns["aliases"] or "").split())}
+    fields["card"] = fields["card"] and Card(**fields["card"])
     for name, kind in (("files", FileInfo), ("inputs", Port), ("outputs", Port)):
         fields[name] = fields[name] and [kind(**each) for each in fields[name]]
     fields["derivation"] = fields["derivation"] and Derivation(**fields["derivation"])
@@ -154,10 +158,8 @@ def _version(row: Any) -> Version:
     return Version(**fields)
 
 
-def update_metadata(tx: Connection, version_id: int, version: Version) -> None:
-    fields = {name: getattr(version, name) for name in ("description", "tags", "metrics")}
-    update = versions.update().where(versions.c.id == version_id)
-    tx.execute(update.values(fields | {"search_text": searchable_text(version)}))
+def has_id(db: Connection, public_id: str) -> bool:
+    return db.scalar(sa.select(versions.c.id).filter_by(public_id=public_id)) is not None
 
 
 def any_exist(db: Connection) -> bool:
@@ -170,7 +172,7 @@ def metric_series(
     """By number, among so many versions up to the number `last`."""
     query = (
         sa.select(versions.c.number, versions.c.metrics)
-        .where(versions.c.model_id == model_id, versions.c.state.concat("") == LIVE)
+        .where(versions.c.model_id == model_id, unindexed(versions.c.state) == LIVE)
         .where(versions.c.number <= last)
         .order_by(versions.c.number.desc())
     )

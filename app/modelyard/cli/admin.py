@@ -2,7 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +11,7 @@ import typer
 from modelyard.cli.output import DryRun, Json, emit, group
 from modelyard.cli.serve import DataDir
 from modelyard.cli.startup import opened
+from modelyard.errors import ModelyardError
 
 if TYPE_CHECKING:
     from modelyard.runtime.context import Context
@@ -23,11 +24,14 @@ _PATIENCE_SECONDS = 600  # These jobs run long queries, and no client waits for 
 @contextmanager
 def _migrated(data_dir: Path | None, *, existing: bool = True) -> Iterator["Context"]:
     from modelyard.catalog.migrate import migrate
+    from modelyard.services.upkeep import outbox
 
     with opened(data_dir, existing=existing, backend_timeout=_PATIENCE_SECONDS) as ctx:
         tempfile.tempdir = str(ctx.settings.spool_dir.absolute())
         migrate(ctx.db)
         yield ctx
+        with suppress(ModelyardError):  # Or else a server does it later.
+            outbox.write_journal(ctx)
 
 
 @app.command()
@@ -67,17 +71,22 @@ def collect_garbage(
         *(f"{would}trash {name}".capitalize() for name in report.expired_versions),
         *(f"{would}purge {name}".capitalize() for name in report.purged_versions),
         f"{would}delete {report.objects} objects, ".capitalize() + size(report.bytes),
+        *report.problems,
     )
+    raise typer.Exit(bool(report.problems))
 
 
 @app.command("check")
 def check_registry(
     data_dir: DataDir = None,
     deep: Annotated[bool, typer.Option("--deep", help="Verify every byte.")] = False,
-    repair: Annotated[bool, typer.Option("--repair", help="Write lost manifests anew.")] = False,
+    repair: Annotated[
+        bool,
+        typer.Option("--repair", help="Mend the catalog or a record in the store from the other."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
-    """Verify the store against the catalog. Exits with 1 if anything is wrong."""
+    """Verify the store and the catalog. Exits with 1 if anything is wrong."""
     from modelyard.services.upkeep import check
 
     with _migrated(data_dir) as ctx:
@@ -101,8 +110,34 @@ def rebuild_catalog(data_dir: DataDir = None, as_json: Json = False) -> None:
 
     with _migrated(data_dir) as ctx:
         report = rebuild.rebuild(ctx)
-    summary = f"Added {report.versions} versions, and changed the state of {report.state_changes}."
-    emit(report, as_json, *report.problems, summary)
+    summary = (
+        f"Added {report.versions} versions, changed the state of {report.state_changes}, and "
+        f"replayed {report.events} events."
+    )
+    emit(report, as_json, *report.problems, *report.lost, summary)
+    raise typer.Exit(bool(report.problems))
+
+
+@app.command("reinspect")
+def reinspect_versions(
+    name: Annotated[str | None, typer.Argument(metavar="[NAMESPACE/MODEL[@REF]]")] = None,
+    data_dir: DataDir = None,
+    as_json: Json = False,
+) -> None:
+    """Read again the versions that are opaque, or that an earlier release read."""
+    from modelyard.domain.names import parse_version
+    from modelyard.services.upkeep import reinspect
+
+    model, ref = parse_version(name) if name else (None, None)
+    with _migrated(data_dir) as ctx:
+        report = reinspect.reinspect(ctx, model, ref if name and "@" in name else None)
+    emit(
+        report,
+        as_json,
+        *(f"{version} is {format}" for version, format in report.versions.items()),
+        *report.problems,
+        f"Inspected {len(report.versions)} versions.",
+    )
     raise typer.Exit(bool(report.problems))
 
 
@@ -122,15 +157,27 @@ def restore(file: Path, data_dir: DataDir = None, as_json: Json = False) -> None
     from modelyard.services.upkeep import backup
 
     with opened(data_dir, backend_timeout=_PATIENCE_SECONDS) as ctx:
-        backup.restore(ctx, file)
+        backup.load_backup(ctx, file)
     rebuild_catalog(data_dir, as_json)
 
 
 @app.command()
-def copy_store(url: str, data_dir: DataDir = None, as_json: Json = False) -> None:
-    """Copy the store to a folder or to s3://bucket/prefix. Run again, it copies what is new."""
+def copy_store(
+    url: str,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Trust the copy's chunks if their sizes are right.")
+    ] = False,
+    purge: Annotated[
+        bool, typer.Option("--purge", help="Purge in the copy what was purged in the store.")
+    ] = False,
+    data_dir: DataDir = None,
+    as_json: Json = False,
+) -> None:
+    """Copy the store to a folder or to s3://bucket/prefix. Run again, it adds and mends."""
     from modelyard.services.upkeep import backup
 
     with opened(data_dir, existing=True, backend_timeout=_PATIENCE_SECONDS) as ctx:
-        count = backup.copy_store(ctx, url)
-    emit({"objects": count}, as_json, f"Copied {count} objects.")
+        report = backup.copy_store(ctx, url, quick=quick, purge=purge)
+    kept = f" It keeps {len(report.kept_versions)} purged versions." * bool(report.kept_versions)
+    emit(report, as_json, *report.problems, f"Copied {report.objects} objects to the copy.{kept}")
+    raise typer.Exit(bool(report.problems))

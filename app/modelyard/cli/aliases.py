@@ -101,6 +101,8 @@ def history(
         "version",
         "actor",
         "rollback",
+        "approvers",
+        "overrode",
         "reason",
         limit=limit,
     )

@@ -10,13 +10,13 @@ from modelyard.cli.output import (
     client,
     emit,
     group,
-    note,
     removed,
     subgroup,
     table,
 )
 
 app = group()
+Future = Annotated[bool, typer.Option("--future", help="Also if the model does not exist yet.")]
 
 
 gates = subgroup(app, "gates", "The rules that a version must pass to get an alias.")
@@ -48,6 +48,12 @@ def set_gate(
         list[str] | None, typer.Option(help="'f1>=0.9', 'loss<=current' or 'f1>=current-0.01'.")
     ] = None,
     approvals: int = 0,
+    no_code: Annotated[bool, typer.Option("--no-code", help="Loading it runs no code.")] = False,
+    license: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="An allowed licence, such as mit. Repeatable."),
+    ] = None,
+    future: Future = False,
     as_json: Json = False,
 ) -> None:
     """Set all the rules of a gate."""
@@ -55,17 +61,21 @@ def set_gate(
     from modelyard.domain.promotion import Rules, parse_metric_rule
 
     metrics = list(map(parse_metric_rule, metric or ()))
-    if (
-        next(
-            client().search(limit=1, **{"model" if "/" in subject else "namespace": subject}), None
-        )
-        is None
-    ):
-        note(f"Warning: {subject} has no versions yet")
     gate = client().set_gate(
         subject,
         alias,
-        Rules(protected, compatible, finite, inspected, tag or [], metrics, approvals),
+        Rules(
+            protected,
+            compatible,
+            finite,
+            inspected,
+            tag or [],
+            metrics,
+            approvals,
+            no_code,
+            license or [],
+        ),
+        future=future,
     )
     emit(gate, as_json, f"{alias} now needs: {', '.join(display.rules(gate.rules)) or 'nothing'}")
 

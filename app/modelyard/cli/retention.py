@@ -1,6 +1,7 @@
 """The `retention` commands."""
 
 from modelyard.cli.arguments import Subject
+from modelyard.cli.gates import Future
 from modelyard.cli.output import (
     DryRun,
     Json,
@@ -29,9 +30,10 @@ def set_retention(
     keep_last: int | None = None,
     keep_days: int | None = None,
     dry_run: DryRun = False,
+    future: Future = False,
     as_json: Json = False,
 ) -> None:
-    expiring = client().set_retention(subject, keep_last, keep_days, dry_run=dry_run)
+    expiring = client().set_retention(subject, keep_last, keep_days, dry_run=dry_run, future=future)
     outcome = "would go" if dry_run else "will go"
     emit(
         expiring,

@@ -12,9 +12,15 @@ VersionOrModel = Annotated[str, typer.Argument(metavar="TEAM/MODEL[@REF]")]
 
 
 @app.command()
-def rm(name: VersionOrModel, as_json: Json = False) -> None:
+def rm(
+    name: VersionOrModel,
+    force: Annotated[
+        bool, typer.Option("--force", help="Also if a rollback or an adapter needs it.")
+    ] = False,
+    as_json: Json = False,
+) -> None:
     """Move a version to the trash, or without a ref a whole model."""
-    client().delete(name)
+    client().delete(name, force=force)
     emit({"trashed": name}, as_json, f"Moved {name} to the trash")
 
 
@@ -37,6 +43,7 @@ def trash(
         "number",
         "size",
         "trashed_at",
+        "deleted_by",
         "purge_at",
         limit=limit,
     )

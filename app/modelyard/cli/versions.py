@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from modelyard.cli.arguments import Many, Pairs, Time
-from modelyard.cli.output import Json, Limit, Version, client, emit, group, listing, table
+from modelyard.cli.output import Json, Limit, Version, client, emit, group, listing, note, table
 from modelyard.errors import InvalidRequest
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ def edit(
     remove_metric: Many = None,
     as_json: Json = False,
 ) -> None:
-    """Change a version's description, tags and metrics, or a model's description."""
+    """Change a version's description, tags and metrics, or a model's description and tags."""
     from modelyard.domain.options import parse_options
 
     said = parse_options(tag=tag or (), metric=metric or ())
@@ -106,13 +106,13 @@ def edit(
         dict.fromkeys(remove_tag or ()) | said.tags,
         dict.fromkeys(remove_metric or ()) | said.metrics,
     )
-    if "@" not in name and (tags or metrics or description is None):
-        raise InvalidRequest(
-            "a model has only a description; for a version, write NAMESPACE/MODEL@REF"
-        )
-    edited = (
-        client().edit(name, description, tags, metrics)
-        if "@" in name
-        else client().describe(name, description or "")
-    )
-    emit(edited, as_json, f"Edited {name}")
+    if "@" not in name:
+        if metrics or (description is None and not tags):
+            raise InvalidRequest(
+                "a model has only a description and tags; for a version, write NAMESPACE/MODEL@REF"
+            )
+        return emit(client().describe(name, description, tags), as_json, f"Edited {name}")
+    edited = client().edit(name, description, tags, metrics)
+    if people := ", ".join(edited.withdrawn_approvals):
+        note(f"Warning: a gate judges what you changed, so the approval of {people} has ended.")
+    return emit(edited, as_json, f"Edited {name}")

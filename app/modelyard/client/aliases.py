@@ -3,14 +3,11 @@
 from collections.abc import Iterator
 from datetime import datetime
 from types import EllipsisType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from modelyard.client.base import Connection
 from modelyard.domain.names import parse_new_ref, parse_version
 from modelyard.domain.promotion import Approval, Gate, Move, Promotion, Rules
-
-if TYPE_CHECKING:
-    pass
 
 
 class Aliases(Connection):
@@ -48,8 +45,13 @@ class Aliases(Connection):
         """The move that put an alias where it is, or where it was at a time."""
         return self.http.call(Move, "GET", self._alias(model, alias), {"at": at})
 
-    def remove_alias(self, model: str, alias: str, reason: str = "") -> None:
-        self.http.send("DELETE", self._alias(model, alias), {"reason": reason})
+    def remove_alias(
+        self, model: str, alias: str, reason: str = "", *, expected: int | None = None
+    ) -> None:
+        """With `expected`, only if the alias is at that number."""
+        self.http.send(
+            "DELETE", self._alias(model, alias), {"reason": reason, "expected": expected}
+        )
 
     def history(self, model: str, alias: str | None = None) -> Iterator[Move]:
         return self.http.items(Move, f"{self._model(model)}/history", alias=alias)
@@ -69,8 +71,10 @@ class Aliases(Connection):
     def gates(self, subject: str) -> Iterator[Gate]:
         return self.http.items(Gate, f"{self._subject(subject)}/gates")
 
-    def set_gate(self, subject: str, alias: str, rules: Rules) -> Gate:
-        return self._put(Gate, f"{self._subject(subject)}/gates", alias, rules)
+    def set_gate(self, subject: str, alias: str, rules: Rules, *, future: bool = False) -> Gate:
+        """`future` allows a model that does not exist yet."""
+        path = f"{self._subject(subject)}/gates/{parse_new_ref('alias', alias)}"
+        return self.http.call(Gate, "PUT", path, {"future": future}, rules, repeatable=True)
 
     def remove_gate(self, subject: str, alias: str) -> None:
         self._delete(f"{self._subject(subject)}/gates", alias)

@@ -17,12 +17,15 @@ class RetentionRules(Connection):
         keep_days: int | None = None,
         *,
         dry_run: bool = False,
+        future: bool = False,
     ) -> Expiring:
         path, body = (
             f"{self._subject(subject)}/retention",
             {"keep_last": keep_last, "keep_days": keep_days},
         )
-        return self.http.call(Expiring, "PUT", path, {"dry_run": dry_run}, body, repeatable=True)
+        return self.http.call(
+            Expiring, "PUT", path, {"dry_run": dry_run, "future": future}, body, repeatable=True
+        )
 
     def remove_retention(self, subject: str) -> None:
         self._delete(self._subject(subject), "retention")

@@ -1,19 +1,19 @@
 """Deleting versions, and bringing them back."""
 
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
 from modelyard.client.base import Connection
 from modelyard.domain.trash import Trashed
 
-if TYPE_CHECKING:
-    pass
-
 
 class Trash(Connection):
-    def delete(self, name: str) -> None:
-        """Move `team/model@ref` to the trash, or without a ref the whole model."""
-        self.http.send("DELETE", self._version(name) if "@" in name else self._model(name))
+    def delete(self, name: str, *, force: bool = False) -> None:
+        """Move `team/model@ref` to the trash, or without a ref the whole model.
+
+        `force` also takes a version that a rollback or an adapter needs.
+        """
+        path = self._version(name) if "@" in name else self._model(name)
+        self.http.send("DELETE", path, {"force": force})
 
     def restore(self, name: str) -> None:
         self.http.send(

@@ -9,7 +9,7 @@ from modelyard.domain.description import Layer, Tensor
 from modelyard.domain.diff import Diff
 from modelyard.domain.names import parse_version
 from modelyard.domain.statistics import Statistics
-from modelyard.domain.versions import Model, Relative, Sharing, Version
+from modelyard.domain.versions import EditedVersion, Model, Relative, Sharing, Version
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -22,10 +22,13 @@ class Versions(Connection):
     def model(self, model: str) -> Model:
         return self.http.call(Model, "GET", self._model(model))
 
-    def models(self, namespace: str | None = None, q: str = "") -> Iterator[Model]:
+    def models(
+        self, namespace: str | None = None, q: str = "", *, empty: bool = False
+    ) -> Iterator[Model]:
+        """`empty` includes the models that have no version."""
         if namespace:
             self._namespace(namespace)
-        return self.http.items(Model, "/models", namespace=namespace, q=q)
+        return self.http.items(Model, "/models", namespace=namespace, q=q, empty=empty)
 
     def versions(self, model: str) -> Iterator[Version]:
         return self.http.items(Version, f"{self._model(model)}/versions")
@@ -78,15 +81,29 @@ class Versions(Connection):
         description: str | None = None,
         tags: Mapping[str, str | None] | None = None,
         metrics: Mapping[str, float | None] | None = None,
-    ) -> Version:
+    ) -> EditedVersion:
         """Tags and metrics are merged with those there are; None removes one."""
         body = {"description": description, "tags": tags or {}, "metrics": metrics or {}}
-        return self.http.call(Version, "PATCH", self._version(version), body=body, repeatable=True)
-
-    def describe(self, model: str, description: str) -> Model:
         return self.http.call(
-            Model, "PATCH", self._model(model), body={"description": description}, repeatable=True
+            EditedVersion, "PATCH", self._version(version), body=body, repeatable=True
         )
+
+    def describe(
+        self,
+        model: str,
+        description: str | None = None,
+        tags: Mapping[str, str | None] | None = None,
+    ) -> Model:
+        """Tags are merged with those there are; None removes one."""
+        body = {"description": description, "tags": tags or {}}
+        return self.http.call(Model, "PATCH", self._model(model), body=body, repeatable=True)
+
+    def create_model(
+        self, model: str, description: str = "", tags: Mapping[str, str] | None = None
+    ) -> Model:
+        """Make a model that has no version yet. A push makes its model by itself."""
+        body = {"description": description, "tags": tags or {}}
+        return self.http.call(Model, "PUT", self._model(model), body=body)
 
     def _pinned(self, version: str) -> str:
         """For several requests, between which an alias might move."""

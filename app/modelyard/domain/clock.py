@@ -1,7 +1,7 @@
 """The present time, always in UTC."""
 
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 
 
 def now() -> datetime:
-    return datetime.now(UTC)
+    return datetime.now(timezone.utc)

@@ -12,7 +12,10 @@ EventType = Literal[
     "version.trashed",
     "version.restored",
     "version.purged",
+    "version.inspected",
+    "model.created",
     "model.edited",
+    "model.deleted",
     "alias.moved",
     "alias.removed",
     "gate.set",
@@ -21,8 +24,11 @@ EventType = Literal[
     "retention.removed",
     "namespace.created",
     "namespace.edited",
+    "namespace.removed",
     "member.set",
     "member.removed",
+    "group.set",
+    "group.removed",
     "trust_rule.set",
     "trust_rule.removed",
     "webhook.created",
@@ -36,6 +42,7 @@ EventType = Literal[
     "issuer.set",
     "issuer.removed",
     "catalog.rebuilt",
+    "damage.found",
 ]
 
 SYSTEM = "(modelyard)"
@@ -61,6 +68,8 @@ class EventFilter:
     version: int | None = None
     type: str | None = None
     actor: str | None = None
+    user: str | None = None
+    """The person concerned, such as the one whose role changed."""
     after: datetime | None = None
     before: datetime | None = None
 

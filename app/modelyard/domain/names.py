@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
 
 from modelyard.errors import InvalidRequest
 
@@ -34,14 +33,14 @@ class ModelName:
     name: str
 
     @classmethod
-    def of(cls, namespace: str, name: str) -> Self:
+    def of(cls, namespace: str, name: str) -> "ModelName":
         parsed = cls(parse_name("namespace", namespace), parse_name("model name", name))
         if len(str(parsed)) > MAX_NAME_LENGTH:
             raise InvalidRequest(f"{parsed} is longer than {MAX_NAME_LENGTH} characters")
         return parsed
 
     @classmethod
-    def parse(cls, text: str) -> Self:
+    def parse(cls, text: str) -> "ModelName":
         namespace, slash, name = text.partition("/")
         if not slash:
             raise InvalidRequest(f"{text!r} is not a model name: write it as namespace/name")

@@ -22,7 +22,7 @@ def revision(record: object) -> str:
         case Version():
             record = record.id, record.description, record.tags, record.metrics
         case Model():
-            record = record.name, record.description, record.latest
+            record = record.name, record.description, record.tags, record.latest
         case Token():
             record = record.id
     return hashlib.blake2b(to_json(record), digest_size=12).hexdigest()

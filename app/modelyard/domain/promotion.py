@@ -8,8 +8,14 @@ from decimal import Decimal
 from typing import Literal
 
 from modelyard.domain.diff import Snapshot, compatibility
-from modelyard.domain.options import parse_key, parse_metric
-from modelyard.errors import InvalidRequest
+from modelyard.domain.events import Event
+from modelyard.domain.options import parse_key, parse_metric, parse_text
+from modelyard.domain.versions import Verdict
+from modelyard.errors import InvalidRequest, sample
+
+_SIGNS = str.maketrans(
+    dict.fromkeys("≥≧⩾", ">=") | dict.fromkeys("≤≦⩽", "<=") | {"＞": ">", "＜": "<", "＝": "="}
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +44,10 @@ class Rules:
     """Each `key` or `key=value`."""
     metrics: list[MetricRule] = field(default_factory=list)
     approvals: int = 0
+    no_code: bool = False
+    """Loading the version must run no code from its files."""
+    licenses: list[str] = field(default_factory=list)
+    """If there are any, the version's card must name only licences among these."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,6 +84,28 @@ class Move:
     rollback: bool = False
     overridden: list[Check] = field(default_factory=list)
     """The rules that failed, if a maintainer overrode them."""
+    approvers: list[str] = field(default_factory=list)
+    """Whose approvals the version had at that time."""
+
+    @property
+    def overrode(self) -> list[str]:
+        return [check.rule for check in self.overridden]
+
+    @classmethod
+    def of(cls, event: Event) -> "Move":
+        """The move that an `alias.moved` or `alias.removed` event tells of."""
+        said, removed = event.data, event.type == "alias.removed"
+        return cls(
+            said["alias"],
+            event.version if removed else said["previous"],
+            None if removed else event.version,
+            event.actor,
+            said["reason"],
+            event.time,
+            said.get("rollback", False),
+            [Check(**check) for check in said.get("overridden", ())],
+            said.get("approvers", []),
+        )
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +116,8 @@ class Promotion:
     moved: bool
     """False for a dry run, and where the alias was there already."""
     checks: list[Check]
+    revision: str = ""
+    """Send a dry run's as If-Match, and the move is made only if it would be just as shown."""
 
 
 def evaluate(
@@ -107,6 +141,13 @@ def evaluate(
             f"not inspected: {', '.join(unread[:5])}" if unread else "all weights were inspected"
         )
         yield Check("inspected", not unread, found)
+    if rules.no_code:
+        yield _no_code(verdict)
+    if rules.licenses:
+        named = verdict.card and verdict.card.license
+        allowed = bool(named and set(named.split(", ")) <= set(rules.licenses))
+        found = f"it is {named!r}" if named else "its card names none"
+        yield Check("license", allowed, f"{found}, and must be {' or '.join(rules.licenses)}")
     for tag in rules.tags:
         key, equals, wanted = tag.partition("=")
         value = candidate.tags.get(key)
@@ -117,6 +158,18 @@ def evaluate(
     if rules.approvals:
         found = f"{len(approvers)} of {rules.approvals}, from people other than its author"
         yield Check("approvals", len(approvers) >= rules.approvals, found)
+
+
+def _no_code(verdict: Verdict) -> Check:
+    if verdict.code:
+        return Check("no code", False, f"loading it would run {sample(verdict.code)}")
+    if unread := [file.path for file in verdict.files if file.role == "uninspected"]:
+        return Check("no code", False, f"not inspected: {sample(unread)}")
+    if verdict.code is None:
+        return Check(
+            "no code", False, "an earlier release read it; run `modelyard admin reinspect`"
+        )
+    return Check("no code", True, "loading it runs no code from its files")
 
 
 def _metric(rule: MetricRule, candidate: Snapshot, holder: Snapshot | None) -> Iterator[Check]:
@@ -140,12 +193,23 @@ def _metric(rule: MetricRule, candidate: Snapshot, holder: Snapshot | None) -> I
         yield Check(name, loss <= Decimal(repr(rule.tolerance)), detail)
 
 
+def parse_metric_name(text: str) -> str:
+    """A comparison that was taken for a name would be a rule on no metric at all."""
+    if re.search(r"[<>=≠]|\scurrent\b", text.translate(_SIGNS), re.IGNORECASE):
+        raise InvalidRequest(f"write the rule {text[:100]!r} with >= or <=")
+    return parse_key("metric", text)
+
+
+def parse_license(text: str) -> str:
+    if not (name := parse_text("licence", text, 200).lower()) or "," in name:
+        raise InvalidRequest(f"give each licence by itself, as in apache-2.0, not {text[:100]!r}")
+    return name
+
+
 def parse_metric_rule(text: str) -> MetricRule:
     """`f1>=0.9`, `loss<=current`, `f1>=current-0.01`, or just a name that must be there."""
-    name, operator, bound = [*re.split(r"([<>]=)", text, maxsplit=1), "", ""][:3]
-    if re.search("[<>=]", name):
-        raise InvalidRequest(f"write the rule {text[:100]!r} with >= or <=")
-    name, bound = parse_key("metric", name), "".join(bound.lower().split())
+    name, operator, bound = [*re.split(r"([<>]=)", text.translate(_SIGNS), maxsplit=1), "", ""][:3]
+    name, bound = parse_metric_name(name), "".join(bound.lower().split()).replace("−", "-")
     if not operator:
         return MetricRule(name)
     at_least = operator == ">="

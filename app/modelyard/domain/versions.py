@@ -1,11 +1,14 @@
 """Models and versions, as services return them and the API shows them."""
 
-from dataclasses import dataclass
+import hashlib
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal
 
 from modelyard.domain.derivation import Derivation, QuantizationReport
-from modelyard.domain.description import Port
+from modelyard.domain.description import Card, Port
 from modelyard.domain.options import Source
 
 FileRole = Literal["model", "other_model", "uninspected", "side"]
@@ -42,17 +45,12 @@ class Verdict:
     warnings: list[str]
     size: int
     files: list[FileInfo]
+    code: list[str] | None = None
+    """What loading the files would import or run. Null where that is not known."""
+    card: Card | None = None
 
     def listing(self, folder: str, *, recursive: bool = False) -> dict[str, FileInfo | None]:
-        """What is in a folder, by path. None stands for a folder."""
-        prefix, found = f"{folder.strip('/')}/".lstrip("/"), dict[str, FileInfo | None]()
-        for file in self.files:
-            parts = (
-                file.path.removeprefix(prefix).split("/") if file.path.startswith(prefix) else []
-            )
-            for depth in range(1, 1 + len(parts if recursive else parts[:1])):
-                found[prefix + "/".join(parts[:depth])] = file if depth == len(parts) else None
-        return found
+        return listing(self.files, folder, recursive=recursive)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -69,6 +67,20 @@ class Version(Verdict):
     derivation: Derivation | None
     created_at: datetime
     created_by: str
+    origin: str | None = None
+    """Where it was copied or imported from."""
+    empty_folders: list[str] = field(default_factory=list)
+    executables: list[str] = field(default_factory=list)
+    primary: str | None = None
+    """The main file of the model that is described."""
+    input_shapes: list[list[int | None]] = field(default_factory=list)
+    """As the push gave them."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class EditedVersion(Version):
+    withdrawn_approvals: list[str] = field(default_factory=list)
+    """The people whose approval ended, because the edit changed something that a gate judges."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -80,13 +92,18 @@ class QuantizedVersion(Version):
 class Model:
     name: str
     description: str
-    latest: int
-    """The number of the newest version, whose format and size follow."""
-    format: str
-    size: int
+    latest: int | None
+    """The number of the newest version, or null for a model that has no version yet."""
+    format: str | None
+    """This is the newest version's, as are `size`, `parameter_count`, `license` and `task`."""
+    size: int | None
     aliases: dict[str, int]
     created_at: datetime
     updated_at: datetime
+    tags: dict[str, str] = field(default_factory=dict)
+    parameter_count: int | None = None
+    license: str | None = None
+    task: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,3 +116,20 @@ class Relative:
 class Sharing(Relative):
     tensors: int
     """How many distinct tensors the two versions have in common."""
+
+
+def files_digest(files: Iterable[tuple[str, str]]) -> str:
+    """Equal for two versions with the same files, each given as its path and its SHA-256."""
+    return hashlib.sha256(json.dumps(sorted(files)).encode()).hexdigest()
+
+
+def listing(
+    files: Iterable[FileInfo], folder: str, *, recursive: bool = False
+) -> dict[str, FileInfo | None]:
+    """What is in a folder, by path. None stands for a folder."""
+    prefix, found = f"{folder.strip('/')}/".lstrip("/"), dict[str, FileInfo | None]()
+    for file in files:
+        parts = file.path.removeprefix(prefix).split("/") if file.path.startswith(prefix) else []
+        for depth in range(1, 1 + len(parts if recursive else parts[:1])):
+            found[prefix + "/".join(parts[:depth])] = file if depth == len(parts) else None
+    return found

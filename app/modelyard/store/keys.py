@@ -5,47 +5,49 @@ from typing import NamedTuple
 
 from modelyard.domain.names import ModelName
 
-MARKER_KEY = "modelyard.json"
+MARKER = "modelyard.json"
+CHUNKS, VERSIONS, JOURNAL = "chunks/", "versions/", "journal/"
+
+_CHUNK = re.compile(r"chunks/([a-z0-9._-]+)/[0-9a-f]{2}/([0-9a-f]{64}\.[0-9a-f]+)")
+_VERSION = re.compile(r"versions/([a-z0-9._-]+)/([a-z0-9._-]+)/([0-9]{10})(?:\.([0-9]+))?\.json")
+_SEGMENT = re.compile(r"journal/[0-9]{8}/([0-9]{12})\.json")
 
 
-CHUNKS, VERSIONS = "chunks/", "versions/"
-
-
-_CHUNK_KEY = re.compile(r"chunks/([a-z0-9._-]+)/[0-9a-f]{2}/([0-9a-f]{64}\.[0-9a-f]+)")
-
-
-_VERSION_KEY = re.compile(
-    r"versions/([a-z0-9._-]+)/([a-z0-9._-]+)/([0-9]{10})(?:\.([0-9]+))?\.json"
-)
-
-
-class Record(NamedTuple):
-    """What a key under `versions/` is for."""
-
+class VersionKey(NamedTuple):
     model: ModelName
     number: int
     mark: int = 0
     """0 for the manifest; from 1 for each change of state."""
 
-    @property
-    def key(self) -> str:
-        return (
-            f"{VERSIONS}{self.model}/{self.number:010}{f'.{self.mark}' if self.mark else ''}.json"
-        )
+
+def version_key(model: ModelName, number: int, mark: int = 0) -> str:
+    return f"{VERSIONS}{model}/{number:010}{f'.{mark}' if mark else ''}.json"
 
 
 def chunk_key(namespace: str, name: str) -> str:
     return f"{CHUNKS}{namespace}/{name[:2]}/{name}"
 
 
+def segment_key(number: int) -> str:
+    return f"{JOURNAL}{number // 10_000:08}/{number:012}.json"
+
+
+# Each of these gives None for a stray file, which is never touched.
+
+
+def parse_version_key(key: str) -> VersionKey | None:
+    if not (match := _VERSION.fullmatch(key)):
+        return None
+    namespace, name, number, mark = match.groups(default="0")
+    return VersionKey(ModelName(namespace, name), int(number), int(mark))
+
+
 def parse_chunk_key(key: str) -> tuple[str, str] | None:
-    """The namespace and the name. None for a stray file, which is never touched."""
-    match = _CHUNK_KEY.fullmatch(key)
+    """The namespace and the name."""
+    match = _CHUNK.fullmatch(key)
     return (match[1], match[2]) if match else None
 
 
-def parse_record_key(key: str) -> Record | None:
-    match = _VERSION_KEY.fullmatch(key)
-    return (
-        Record(ModelName(match[1], match[2]), int(match[3]), int(match[4] or 0)) if match else None
-    )
+def parse_segment_key(key: str) -> int | None:
+    match = _SEGMENT.fullmatch(key)
+    return int(match[1]) if match else None

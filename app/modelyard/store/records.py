@@ -1,102 +1,65 @@
-"""The JSON objects in a store. Every later release must be able to read them."""
+"""What all JSON objects in a store have in common, and the marker that names the store."""
 
-import json
-from collections.abc import Mapping
-from datetime import datetime
-from typing import Any, NamedTuple
+import re
+from typing import Self
 
-from pydantic_core import to_json
+from blake3 import blake3
+from pydantic import BaseModel, ConfigDict
+from pydantic_core import from_json
 
-from modelyard.domain.chunks import Extent
-from modelyard.domain.derivation import Derivation
-from modelyard.domain.options import PushOptions, Source
-from modelyard.domain.versions import Version
 from modelyard.errors import DamagedData, InvalidSetup
+from modelyard.store import keys
+from modelyard.store.blobs import BlobStore
 
 FORMAT = 1
-
-VOID = to_json({"format": FORMAT, "void": True})
-"""Keeps a manifest's key taken where a push died or a version was purged."""
-
-
-class ManifestFile(NamedTuple):
-    path: str
-    size: int
-    sha256: str
-    extents: list[Extent]
+_CHECKSUM = re.compile(rb',"checksum":"(.{32})"\}', re.DOTALL)
+_CHECKSUM_BYTES = 47
 
 
-class Manifest(NamedTuple):
-    id: str
-    created_at: datetime
-    created_by: str
-    options: PushOptions
-    parents: list[str]
-    files: list[ManifestFile]
+class Record(BaseModel):
+    """A reader passes over the fields that it does not know, so a field can be added freely."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    format: int = FORMAT
+
+    def dump(self) -> bytes:
+        """The last field is a checksum of the bytes before it."""
+        fields = self.model_dump_json().encode().removesuffix(b"}")
+        return b'%s,"checksum":"%s"}' % (fields, _checksum(fields))
+
+    @classmethod
+    def parse(cls, key: str, data: bytes | None) -> Self:
+        if data is None:
+            raise DamagedData(f"{key} in the store is missing", fault="missing")
+        try:
+            stated = _CHECKSUM.fullmatch(data[-_CHECKSUM_BYTES:])  # The first release wrote none.
+            if stated and stated[1] != _checksum(data[:-_CHECKSUM_BYTES]):
+                raise ValueError
+            fields = from_json(data)
+            if fields["format"] > FORMAT:
+                raise InvalidSetup(f"{key} was written by a newer Modelyard; upgrade this server")
+            return cls.model_validate(fields)
+        except (ValueError, TypeError, KeyError):
+            raise DamagedData(f"{key} in the store is damaged", fault="damaged") from None
 
 
-def marker(store_id: str) -> bytes:
-    return to_json({"format": FORMAT, "store": store_id})
+def _checksum(data: bytes) -> bytes:
+    return blake3(data).hexdigest(16).encode()
 
 
-def manifest(
-    version: Version, options: PushOptions, parents: list[str], extents: Mapping[str, list[Extent]]
-) -> bytes:
-    identity = ("id", "model", "number", "created_at", "created_by")
-    return to_json(
-        {
-            "format": FORMAT,
-            **{name: getattr(version, name) for name in identity},
-            "options": options,
-            "parents": parents,
-            "files": [
-                ManifestFile(f.path, f.size, f.sha256, extents[f.path])._asdict()
-                for f in version.files
-            ],
-        }
-    )
+class Marker(Record):
+    store: str
+    """A random id, which the store's catalog has too."""
+    catalog: str | None = None
+    """The id of the catalog that made this marker, as it was before it had a store."""
 
 
-def mark(status: Any) -> bytes:
-    fields = ("state", "trashed_at", "label", "created_at")
-    return to_json(
-        {"format": FORMAT, "id": status.public_id, **{n: getattr(status, n) for n in fields}}
-    )
+def read_marker(store: BlobStore) -> Marker | None:
+    data = store.get(keys.MARKER)
+    return None if data is None else Marker.parse(keys.MARKER, data)
 
 
-def parse_manifest(key: str, data: bytes) -> Manifest | None:
-    """None where it is void."""
-    found = parse(key, data)
-    if found.get("void"):
-        return None
-    try:
-        given = found["options"]
-        options = PushOptions(
-            **given
-            | {
-                "input_shapes": [tuple(shape) for shape in given["input_shapes"]],
-                "source": given["source"] and Source(**given["source"]),
-                "derivation": given["derivation"] and Derivation(**given["derivation"]),
-            }
-        )
-        files = [
-            ManifestFile(**f | {"extents": [Extent(*e) for e in f["extents"]]})
-            for f in found["files"]
-        ]
-        created_at = datetime.fromisoformat(found["created_at"])
-        return Manifest(
-            found["id"], created_at, found["created_by"], options, found["parents"], files
-        )
-    except (ValueError, TypeError, KeyError):
-        raise DamagedData(f"{key} in the store is damaged") from None
-
-
-def parse(key: str, data: bytes) -> dict[str, Any]:
-    try:
-        parsed = dict(json.loads(data))
-        newer = parsed["format"] > FORMAT
-    except (ValueError, TypeError, KeyError):
-        raise DamagedData(f"{key} in the store is damaged") from None
-    if newer:
-        raise InvalidSetup(f"{key} was written by a newer Modelyard; upgrade this server")
-    return parsed
+def create_marker(store: BlobStore, marker: Marker) -> Marker | None:
+    """The marker that the store has afterwards, which is another if one was there."""
+    return marker if store.create(keys.MARKER, marker.dump()) else read_marker(store)

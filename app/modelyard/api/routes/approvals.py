@@ -10,6 +10,7 @@ from modelyard.api.dependencies import (
     Text,
     whole,
 )
+from modelyard.api.preconditions import Expected
 from modelyard.domain.paging import Page
 from modelyard.domain.promotion import Approval
 from modelyard.services.aliases import approvals
@@ -28,11 +29,16 @@ def list_approvals(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> Page[Approv
 
 @router.post(VERSION + "/approvals")
 def approve(
-    ctx: Ctx, actor: Caller, name: Name, ref: Ref, body: ApprovalIn | None = None
+    ctx: Ctx,
+    actor: Caller,
+    name: Name,
+    ref: Ref,
+    expected: Expected,
+    body: ApprovalIn | None = None,
 ) -> Page[Approval]:
-    return whole(approvals.approve(ctx, actor, name, ref, body.comment if body else ""))
+    return whole(approvals.approve(ctx, actor, name, ref, body.comment if body else "", expected))
 
 
 @router.delete(VERSION + "/approvals", status_code=204)
-def withdraw_approval(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> None:
-    approvals.withdraw_approval(ctx, actor, name, ref)
+def withdraw_approval(ctx: Ctx, actor: Caller, name: Name, ref: Ref, expected: Expected) -> None:
+    approvals.withdraw_approval(ctx, actor, name, ref, expected)

@@ -1,6 +1,6 @@
 from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from pydantic import BeforeValidator
 
 from modelyard.api.dependencies import (
@@ -13,6 +13,8 @@ from modelyard.api.dependencies import (
     NamespaceName,
     whole,
 )
+from modelyard.api.preconditions import Expected, tagged
+from modelyard.api.routes.retention import Future
 from modelyard.domain.paging import Page
 from modelyard.domain.promotion import Gate, Rules, parse_metric_rule
 from modelyard.services.aliases import gates
@@ -38,14 +40,31 @@ def list_model_gates(ctx: Ctx, actor: Caller, name: Name) -> Page[Gate]:
     return whole(gates.list_gates(ctx, actor, name))
 
 
+@router.get(MODEL + "/gates/{alias}")
+def get_model_gate(
+    ctx: Ctx, actor: Caller, name: Name, alias: AliasName, response: Response
+) -> Gate:
+    return tagged(response, gates.get_gate(ctx, actor, name, alias))
+
+
 @router.put(MODEL + "/gates/{alias}")
-def set_model_gate(ctx: Ctx, actor: Caller, name: Name, alias: AliasName, rules: RulesIn) -> Gate:
-    return gates.set_gate(ctx, actor, name, alias, rules)
+def set_model_gate(
+    ctx: Ctx,
+    actor: Caller,
+    name: Name,
+    alias: AliasName,
+    rules: RulesIn,
+    expected: Expected,
+    future: Future = False,
+) -> Gate:
+    return gates.set_gate(ctx, actor, name, alias, rules, expected, future=future)
 
 
 @router.delete(MODEL + "/gates/{alias}", status_code=204)
-def remove_model_gate(ctx: Ctx, actor: Caller, name: Name, alias: AliasName) -> None:
-    gates.remove_gate(ctx, actor, name, alias)
+def remove_model_gate(
+    ctx: Ctx, actor: Caller, name: Name, alias: AliasName, expected: Expected
+) -> None:
+    gates.remove_gate(ctx, actor, name, alias, expected)
 
 
 @router.get(NAMESPACE + "/gates")
@@ -53,13 +72,27 @@ def list_gates(ctx: Ctx, actor: Caller, namespace: NamespaceName) -> Page[Gate]:
     return whole(gates.list_gates(ctx, actor, namespace))
 
 
+@router.get(NAMESPACE + "/gates/{alias}")
+def get_gate(
+    ctx: Ctx, actor: Caller, namespace: NamespaceName, alias: AliasName, response: Response
+) -> Gate:
+    return tagged(response, gates.get_gate(ctx, actor, namespace, alias))
+
+
 @router.put(NAMESPACE + "/gates/{alias}")
 def set_gate(
-    ctx: Ctx, actor: Caller, namespace: NamespaceName, alias: AliasName, rules: RulesIn
+    ctx: Ctx,
+    actor: Caller,
+    namespace: NamespaceName,
+    alias: AliasName,
+    rules: RulesIn,
+    expected: Expected,
 ) -> Gate:
-    return gates.set_gate(ctx, actor, namespace, alias, rules)
+    return gates.set_gate(ctx, actor, namespace, alias, rules, expected)
 
 
 @router.delete(NAMESPACE + "/gates/{alias}", status_code=204)
-def remove_gate(ctx: Ctx, actor: Caller, namespace: NamespaceName, alias: AliasName) -> None:
-    gates.remove_gate(ctx, actor, namespace, alias)
+def remove_gate(
+    ctx: Ctx, actor: Caller, namespace: NamespaceName, alias: AliasName, expected: Expected
+) -> None:
+    gates.remove_gate(ctx, actor, namespace, alias, expected)

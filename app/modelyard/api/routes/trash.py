@@ -1,4 +1,6 @@
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 
 from modelyard.api.dependencies import (
     MODEL,
@@ -7,22 +9,28 @@ from modelyard.api.dependencies import (
     Ctx,
     FullName,
     Name,
+    NamespaceName,
     Ref,
+    Text,
     Window,
 )
-from modelyard.domain.names import ModelName
+from modelyard.api.preconditions import Expected
 from modelyard.domain.paging import Page
-from modelyard.domain.trash import Trashed
+from modelyard.domain.search import parse_words
+from modelyard.domain.trash import Trashed, TrashFilter
 from modelyard.domain.versions import Model, Version
 from modelyard.services.versions import trash
 
 router = APIRouter(tags=["Trash and retention"])
+Force = Annotated[bool, Query(description="Also if a rollback or an adapter needs the version.")]
 
 
 @router.delete(VERSION, status_code=204)
-def delete_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> None:
+def delete_version(
+    ctx: Ctx, actor: Caller, name: Name, ref: Ref, expected: Expected, force: Force = False
+) -> None:
     """Move a version that has no alias to the trash."""
-    trash.delete(ctx, actor, name, ref)
+    trash.delete(ctx, actor, name, ref, expected, force=force)
 
 
 @router.post(VERSION + "/restore")
@@ -37,9 +45,11 @@ def purge_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> None:
 
 
 @router.delete(MODEL, status_code=204)
-def delete_model(ctx: Ctx, actor: Caller, name: Name) -> None:
+def delete_model(
+    ctx: Ctx, actor: Caller, name: Name, expected: Expected, force: Force = False
+) -> None:
     """Move all versions of a model that has no alias to the trash."""
-    trash.delete(ctx, actor, name, None)
+    trash.delete(ctx, actor, name, None, expected, force=force)
 
 
 @router.post(MODEL + "/restore")
@@ -50,6 +60,15 @@ def restore_model(ctx: Ctx, actor: Caller, name: Name) -> Model:
 
 @router.get("/trash")
 def list_trash(
-    ctx: Ctx, actor: Caller, window: Window, model: FullName | None = None
+    ctx: Ctx,
+    actor: Caller,
+    window: Window,
+    model: FullName | None = None,
+    namespace: NamespaceName | None = None,
+    deleted_by: Text = "",
+    q: Annotated[Text, Query(description="Words to find in the model's name.")] = "",
 ) -> Page[Trashed]:
-    return trash.list_trash(ctx, actor, ModelName.parse(model) if model else None, window)
+    """What was deleted last comes first."""
+    return trash.list_trash(
+        ctx, actor, TrashFilter(model, namespace, deleted_by, parse_words(q)), window
+    )

@@ -1,6 +1,6 @@
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from pydantic import Field
 
 from modelyard.api.dependencies import (
@@ -15,25 +15,25 @@ from modelyard.api.dependencies import (
     Text,
     Window,
 )
+from modelyard.api.preconditions import Expected, tagged
 from modelyard.api.threads import look_up
 from modelyard.domain.description import Layer, Tensor
 from modelyard.domain.diff import Diff
 from modelyard.domain.names import parse_version
 from modelyard.domain.paging import Page
 from modelyard.domain.search import parse_words
-from modelyard.domain.versions import Model, Version
+from modelyard.domain.versions import EditedVersion, Model, Version
 from modelyard.services.versions import diffs, edits, queries
 
 router = APIRouter(tags=["Models and versions"])
 
 
 class ModelIn(Strict):
-    description: str
-
-
-class VersionIn(Strict):
     description: str | None = None
     tags: dict[str, str | None] = Field({})
+
+
+class VersionIn(ModelIn):
     metrics: dict[str, float | None] = Field({})
 
 
@@ -50,8 +50,8 @@ def list_models(
 
 
 @router.get(MODEL)
-def get_model(ctx: Ctx, actor: Caller, name: Name) -> Model:
-    return queries.get_model(ctx, actor, name)
+def get_model(ctx: Ctx, actor: Caller, name: Name, response: Response) -> Model:
+    return tagged(response, queries.get_model(ctx, actor, name))
 
 
 @router.get(MODEL + "/versions")
@@ -61,8 +61,8 @@ def list_versions(ctx: Ctx, actor: Caller, name: Name, window: Window) -> Page[V
 
 
 @router.get(VERSION)
-async def get_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> Version:
-    return await look_up(ctx, queries.get_version, ctx, actor, name, ref)
+async def get_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref, response: Response) -> Version:
+    return tagged(response, await look_up(ctx, queries.get_version, ctx, actor, name, ref))
 
 
 @router.get(VERSION + "/layers")
@@ -89,12 +89,35 @@ def get_diff(
     return diffs.diff(ctx, actor, parse_version(old, name), parse_version(new, name), movement)
 
 
+@router.put(MODEL, status_code=201)
+def create_model(
+    ctx: Ctx, actor: Caller, name: Name, response: Response, body: ModelIn | None = None
+) -> Model:
+    """Make a model that has no version yet. A push makes its model by itself."""
+    edit = edits.Edit(**(body or ModelIn()).model_dump())
+    return tagged(response, edits.create_model(ctx, actor, name, edit))
+
+
 @router.patch(MODEL)
-def edit_model(ctx: Ctx, actor: Caller, name: Name, body: ModelIn) -> Model:
-    return edits.edit_model(ctx, actor, name, body.description)
+def edit_model(
+    ctx: Ctx, actor: Caller, name: Name, body: ModelIn, expected: Expected, response: Response
+) -> Model:
+    """Tags are merged with those there are; null removes one."""
+    return tagged(
+        response, edits.edit_model(ctx, actor, name, edits.Edit(**body.model_dump()), expected)
+    )
 
 
 @router.patch(VERSION)
-def edit_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref, body: VersionIn) -> Version:
+def edit_version(
+    ctx: Ctx,
+    actor: Caller,
+    name: Name,
+    ref: Ref,
+    body: VersionIn,
+    expected: Expected,
+    response: Response,
+) -> EditedVersion:
     """Tags and metrics are merged with those there are; null removes one."""
-    return edits.edit_version(ctx, actor, name, ref, body.description, body.tags, body.metrics)
+    edit = edits.Edit(**body.model_dump())
+    return tagged(response, edits.edit_version(ctx, actor, name, ref, edit, expected))

@@ -7,18 +7,21 @@ from types import EllipsisType
 from modelyard.catalog import aliases, events, gates, models, trash, versions
 from modelyard.catalog.database import Connection
 from modelyard.catalog.reservations import Reservation
+from modelyard.catalog.trash import Status
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor, Role
 from modelyard.domain.clock import now
 from modelyard.domain.diff import Snapshot
 from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.paging import Page, Window
+from modelyard.domain.preconditions import UNCONDITIONAL, Precondition, revision
 from modelyard.domain.promotion import Check, Move, Promotion, evaluate
 from modelyard.domain.states import LIVE
 from modelyard.domain.versions import Version
 from modelyard.errors import Conflict, Forbidden, GateFailed, InvalidRequest, NotFound
 from modelyard.runtime.context import Context
 from modelyard.services.access import permissions
+from modelyard.services.aliases import approvals
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +32,11 @@ class Request:
     reason: str = ""
     override: bool = False
     dry_run: bool = False
+    precondition: Precondition = UNCONDITIONAL
 
 
 def promote(ctx: Context, actor: Actor, name: ModelName, ref: Ref, request: Request) -> Promotion:
-    with ctx.db.write() as tx:
+    with ctx.db.write(urgent=True) as tx:
         authorize(tx, actor, name, request)
         model_id = models.lock(tx, name)
         return move(tx, actor.name, name, model_id, versions.locate(tx, name, ref), request)
@@ -40,16 +44,20 @@ def promote(ctx: Context, actor: Actor, name: ModelName, ref: Ref, request: Requ
 
 def roll_back(ctx: Context, actor: Actor, name: ModelName, request: Request) -> Promotion:
     """Undo the last move. Another rollback goes further back; it does not undo this one."""
-    with ctx.db.write() as tx:
+    with ctx.db.write(urgent=True) as tx:
         authorize(tx, actor, name, request)
         model_id = models.lock(tx, name)
         last = aliases.last_step(tx, model_id, request.alias)
         _expect(name, request, last)
-        earlier = aliases.step_back(tx, model_id, last) if last else None
-        if earlier is None or earlier.version is None:
+        target = aliases.rollback_target(tx, model_id, last) if last else None
+        if target is None:
             raise Conflict(f"{name}@{request.alias} has no earlier version to return to")
-        target = versions.locate(tx, name, earlier.version)
-        return move(tx, actor.name, name, model_id, target, request, earlier)
+        if target.state != LIVE:
+            raise Conflict(
+                f"a rollback returns to {target}, which is in the trash; restore it first",
+                trashed=target.number,
+            )
+        return move(tx, actor.name, name, model_id, target, request, rollback=True)
 
 
 def remove(ctx: Context, actor: Actor, name: ModelName, request: Request) -> None:
@@ -62,6 +70,8 @@ def remove(ctx: Context, actor: Actor, name: ModelName, request: Request) -> Non
         if last is None or last.version is None:
             raise NotFound(f"{name} has no alias {request.alias!r}", missing="alias")
         _expect(name, request, last)
+        present = aliases.move_at(tx, model_id, request.alias, None)
+        request.precondition.check(f"{name}@{request.alias}", present)
         unset(tx, actor.name, name, model_id, request.alias, request.reason)
 
 
@@ -69,11 +79,11 @@ def unset(
     tx: Connection, actor: str, name: ModelName, model_id: int, alias: str, reason: str
 ) -> None:
     if last := aliases.last_step(tx, model_id, alias):
-        aliases.apply(
-            tx, model_id, Move(alias, last.version, None, actor, reason, now()), None, last.id
+        time = events.record(
+            tx, "alias.removed", actor, name, last.version, alias=alias, reason=reason
         )
+        aliases.apply(tx, name, model_id, Move(alias, last.version, None, actor, reason, time))
         models.touch(tx, model_id)
-        events.record(tx, "alias.removed", actor, name, last.version, alias=alias, reason=reason)
 
 
 def authorize(db: Connection, actor: Actor, name: ModelName, request: Request) -> None:
@@ -92,36 +102,40 @@ def move(
     actor: str,
     name: ModelName,
     model_id: int,
-    version: Located | Reservation,
+    version: Located | Reservation | Status,
     request: Request,
-    returning_to: aliases.Step | None = None,
+    *,
+    rollback: bool = False,
 ) -> Promotion:
     """The caller holds the model's lock. Nothing is written before the last check."""
-    alias = request.alias
+    alias, number = request.alias, version.number
     require_no_label(tx, name, model_id, alias)
-    last = aliases.last_step(tx, model_id, alias)
+    last = aliases.move_at(tx, model_id, alias, None)
     previous = _expect(name, request, last)
-    if previous == version.number and not returning_to:
-        return Promotion(alias, previous, version.number, False, [])
-    checks = []
-    if gates.guarding(tx, name, alias):
-        whole = versions.load_one(tx, version.id)
-        approvers = [each.user for each in gates.approvals_of(tx, version.id)]
-        checks = check_gates(tx, name, model_id, alias, whole, approvers, waived=request.override)
-    result = Promotion(alias, previous, version.number, False, checks)
-    if request.dry_run:
-        return result
-
-    failed = [check for check in checks if not check.passed]
-    made = Move(
-        alias, previous, version.number, actor, request.reason, now(), bool(returning_to), failed
+    approvers, checks = [], []
+    if previous != number:
+        approvers = approvals.counting(tx, name, version.id, number)
+        if gates.guarding(tx, name, alias):
+            checks = _evaluate(
+                tx, name, model_id, alias, versions.load_one(tx, version.id), approvers
+            )
+    plan = last, number, checks
+    request.precondition.check(
+        f"{name}@{alias}, or what its gate finds,", last if previous else None, plan
     )
-    undo_to = last and (last.id if last.version else last.undo_to)
-    aliases.apply(tx, model_id, made, version.id, returning_to.undo_to if returning_to else undo_to)
-    models.touch(tx, model_id)
-    details = {k: v for k, v in asdict(made).items() if k not in ("version", "actor", "time")}
-    events.record(tx, "alias.moved", actor, name, version.number, **details)
-    return replace(result, moved=True)
+    if not request.override:
+        _require_passed(name, alias, checks, candidate=number, revision=revision(plan))
+    moved = previous != number and not request.dry_run
+    if moved:
+        failed = [check for check in checks if not check.passed]
+        made = Move(
+            alias, previous, number, actor, request.reason, now(), rollback, failed, approvers
+        )
+        details = {k: v for k, v in asdict(made).items() if k not in ("version", "actor", "time")}
+        time = events.record(tx, "alias.moved", actor, name, number, **details)
+        aliases.apply(tx, name, model_id, replace(made, time=time))
+        models.touch(tx, model_id)
+    return Promotion(alias, previous, number, moved, checks, revision(plan))
 
 
 def require_no_label(db: Connection, name: ModelName, model_id: int, alias: str) -> None:
@@ -130,36 +144,43 @@ def require_no_label(db: Connection, name: ModelName, model_id: int, alias: str)
 
 
 def check_gates(
+    db: Connection, name: ModelName, model_id: int | None, alias: str, version: Version
+) -> None:
+    """For a version that is being pushed, and so has no approvals."""
+    _require_passed(name, alias, _evaluate(db, name, model_id, alias, version, []), candidate=None)
+
+
+def _evaluate(
     db: Connection,
     name: ModelName,
     model_id: int | None,
     alias: str,
     version: Version,
     approvers: list[str],
-    *,
-    waived: bool = False,
 ) -> list[Check]:
     guards = gates.guarding(db, name, alias)
     holder = _holder(db, model_id, alias) if guards and model_id else None
-    checks = [
+    return [
         check
         for rules in guards
         for check in evaluate(rules, _snapshot(version), holder, approvers)
     ]
-    failed = [f"{check.rule}: {check.detail}" for check in checks if not check.passed]
-    if failed and not waived:
+
+
+def _require_passed(name: ModelName, alias: str, checks: list[Check], **facts: object) -> None:
+    if failed := [f"{check.rule}: {check.detail}" for check in checks if not check.passed]:
         raise GateFailed(
             f"the gate on {name}@{alias} refuses this version ({'; '.join(failed)})",
             checks=list(map(asdict, checks)),
-            candidate=version.number or None,
+            **facts,
         )
-    return checks
 
 
 def _holder(db: Connection, model_id: int, alias: str) -> Snapshot | None:
     """The version that has the alias, or had it last: removing an alias is no way round a gate."""
     last = aliases.last_step(db, model_id, alias)
-    status = trash.find(db, model_id, last.version or last.previous or 0) if last else None
+    number = last and (last.version or last.previous)
+    status = trash.find(db, model_id, number) if number else None
     return _snapshot(versions.load_one(db, status.id)) if status and status.state == LIVE else None
 
 
@@ -168,7 +189,7 @@ def _snapshot(version: Version) -> Snapshot:
     return Snapshot(name, version, [], [], version.metrics, version.tags)
 
 
-def _expect(name: ModelName, request: Request, last: aliases.Step | None) -> int | None:
+def _expect(name: ModelName, request: Request, last: aliases.Step | Move | None) -> int | None:
     current = last.version if last else None
     if request.expected not in (..., current):
         found, wanted = (f"at {n}" if n else "not set" for n in (current, request.expected))
@@ -187,7 +208,7 @@ def history(
 
 def look_up(ctx: Context, actor: Actor, name: ModelName, alias: str, time: datetime | None) -> Move:
     """The move that put the alias where it is, or where it was at a time."""
-    with ctx.db.read() as db:
+    with ctx.db.read(urgent=True) as db:
         found = aliases.move_at(db, _model_id(db, actor, name), alias, time)
     if found is None or found.version is None:
         when = f"was not set at {time.isoformat()}" if time else "is not set"

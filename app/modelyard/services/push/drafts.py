@@ -7,14 +7,15 @@ from datetime import datetime
 
 from pydantic_core import to_json
 
-from modelyard.catalog import chunks, contents, lineage, reservations, search
+from modelyard.catalog import chunks, contents, lineage, reservations, search, trash
 from modelyard.catalog.chunks import Chunk
 from modelyard.catalog.database import Connection
 from modelyard.domain.chunks import Extent
 from modelyard.domain.description import Description
 from modelyard.domain.names import ModelName
 from modelyard.domain.options import PushOptions
-from modelyard.domain.versions import Verdict, Version
+from modelyard.domain.versions import Verdict, Version, files_digest
+from modelyard.formats import Inspection
 
 
 @dataclass(frozen=True)
@@ -22,19 +23,21 @@ class Draft:
     version: Version
     options: PushOptions
     description: Description
+    chosen: list[str]
 
     @classmethod
     def of(
         cls,
         model: ModelName,
         verdict: Verdict,
-        description: Description,
+        inspection: Inspection,
         options: PushOptions,
         author: str,
         public_id: str,
         created_at: datetime,
     ) -> "Draft":
-        said = ("label", "description", "tags", "metrics", "source", "derivation")
+        said: tuple[str, ...] = ("label", "description", "tags", "metrics", "source", "derivation")
+        said += ("origin", "empty_folders", "executables")
         version = Version(
             **{field.name: getattr(verdict, field.name) for field in fields(verdict)},
             **{name: getattr(options, name) for name in said},
@@ -44,8 +47,10 @@ class Draft:
             aliases=[],
             created_at=created_at,
             created_by=author,
+            primary=inspection.primary,
+            input_shapes=list(map(list, options.input_shapes)),
         )
-        return cls(version, options, description)
+        return cls(version, options, inspection.description, inspection.chosen)
 
     def numbered(self, number: int, time: datetime) -> "Draft":
         return replace(self, version=replace(self.version, number=number, created_at=time))
@@ -55,6 +60,10 @@ class Draft:
         """Equal for a push and its retry."""
         files = [(file.path, file.sha256) for file in self.version.files]
         return hashlib.sha256(to_json([files, self.options])).hexdigest()
+
+    @property
+    def files_digest(self) -> str:
+        return files_digest((file.path, file.sha256) for file in self.version.files)
 
 
 def enter(
@@ -67,18 +76,41 @@ def enter(
     parent_ids: Iterable[int] = (),
 ) -> int:
     """`owners` are the ids of the namespace and the model."""
-    version, (namespace_id, model_id) = draft.version, owners
+    namespace_id, model_id = owners
     version_id = reservations.insert(
         tx,
-        version,
-        draft.options.input_shapes,
+        draft.version,
+        draft.description,
         state,
         namespace_id=namespace_id,
         model_id=model_id,
         push_digest=draft.digest,
     )
-    contents.insert(tx, version_id, version.files, extents, draft.description)
-    search.index(tx, version_id, version, draft.description)
-    chunks.link(tx, version_id, used)
+    _add_contents(tx, version_id, draft, extents, used)
     lineage.add(tx, version_id, parent_ids)
     return version_id
+
+
+def enter_again(
+    tx: Connection,
+    version_id: int,
+    draft: Draft,
+    extents: Mapping[str, list[Extent]],
+    used: Iterable[Chunk],
+) -> None:
+    """Replace what the catalog has of a version's files. Its aliases and approvals stay."""
+    trash.drop_contents(tx, version_id)
+    reservations.replace(tx, version_id, draft.version, draft.description)
+    _add_contents(tx, version_id, draft, extents, used)
+
+
+def _add_contents(
+    tx: Connection,
+    version_id: int,
+    draft: Draft,
+    extents: Mapping[str, list[Extent]],
+    used: Iterable[Chunk],
+) -> None:
+    contents.insert(tx, version_id, draft.version, extents, draft.description)
+    search.index(tx, version_id, draft.version, draft.description)
+    chunks.link(tx, version_id, used)

@@ -4,7 +4,6 @@ import secrets
 from collections.abc import Callable, Container
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cache
 from typing import NamedTuple
 
 from modelyard.catalog import (
@@ -15,6 +14,7 @@ from modelyard.catalog import (
     namespaces,
     reservations,
     trash,
+    usage,
     versions,
 )
 from modelyard.catalog.chunks import Chunk
@@ -23,12 +23,19 @@ from modelyard.catalog.reservations import Reservation
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor, Namespace, Role
 from modelyard.domain.clock import now
-from modelyard.domain.description import OPAQUE
-from modelyard.domain.names import ModelName, parse_version
+from modelyard.domain.description import OPAQUE, Card
+from modelyard.domain.names import LATEST, ModelName, parse_version
 from modelyard.domain.options import PushOptions
-from modelyard.domain.states import LIVE, PENDING
+from modelyard.domain.states import PENDING
 from modelyard.domain.versions import Verdict, Version
-from modelyard.errors import Conflict, ModelyardError, QuotaExceeded, Unavailable
+from modelyard.errors import (
+    Conflict,
+    InvalidRequest,
+    ModelyardError,
+    NotFound,
+    QuotaExceeded,
+    Unavailable,
+)
 from modelyard.formats import File, Inspection, cutting, inspect
 from modelyard.formats.cutting import Plan
 from modelyard.formats.inspection import check_choice
@@ -37,13 +44,16 @@ from modelyard.runtime.context import Context
 from modelyard.services.access import permissions
 from modelyard.services.access.namespaces import ensure_namespace
 from modelyard.services.aliases import moves
-from modelyard.services.push import chunking, drafts
+from modelyard.services.push import chunking, drafts, retries
 from modelyard.services.push.drafts import Draft
 from modelyard.services.push.reservations import complete
 from modelyard.services.push.spool import Spool
 from modelyard.services.upkeep import consistency
 from modelyard.services.versions import queries
-from modelyard.store import records
+from modelyard.store.manifests import Manifest
+
+IMPORTED = " (imported)"
+"""Follows the name of an author in another registry. No user can have it in theirs."""
 
 
 class Published(NamedTuple):
@@ -59,6 +69,8 @@ class Push:
     model: ModelName
     options: PushOptions
     key: str | None = None
+    precondition: Callable[[Connection, int], None] | None = None
+    """Called with the model's id, under its lock, before a number is taken. It may refuse."""
 
 
 def require_writer(ctx: Context, actor: Actor, model: ModelName) -> None:
@@ -85,17 +97,14 @@ def validate(spool: Spool, options: PushOptions) -> Verdict:
 def publish(ctx: Context, push: Push, spool: Spool, verified: Container[str] = ()) -> Published:
     """`verified` names chunks that were read back just now."""
     files, inspection, plan = _examine(spool, push.options)
-
-    @cache
-    def drafted() -> Draft:
-        """Asked for as late as can be, since it waits for the SHA-256 of each file."""
-        verdict = conclude(files, inspection, spool.sha256s())
-        identity = push.actor.name, secrets.token_hex(20), now()
-        return Draft.of(push.model, verdict, inspection.description, push.options, *identity)
-
+    verdict = conclude(files, inspection, spool.sha256s())
+    imported = push.options.imported
+    author = f"{imported.author}{IMPORTED}" if imported else push.actor.name
+    identity = author, secrets.token_hex(20), now()
+    draft = Draft.of(push.model, verdict, inspection, push.options, *identity)
     consistency.verify_store(ctx)
-    _refuse_early(ctx, push, drafted)
-    version_id, reservation, created = _store(ctx, push, drafted, plan, verified)
+    _refuse_early(ctx, push, draft)
+    version_id, reservation, created = _store(ctx, push, draft, plan, verified)
     if reservation:
         complete(ctx, reservation)
     with ctx.db.read() as db:
@@ -104,6 +113,7 @@ def publish(ctx: Context, push: Push, spool: Spool, verified: Container[str] = (
 
 def _examine(spool: Spool, options: PushOptions) -> tuple[list[File], Inspection, Plan]:
     files = spool.finish()
+    options.check_paths([file.path for file in files])
     inspection = inspect(files, options.input_shapes, options.format, options.primary)
     plan = cutting.plan(files, inspection)
     if options.format != OPAQUE:
@@ -111,22 +121,15 @@ def _examine(spool: Spool, options: PushOptions) -> tuple[list[File], Inspection
     return files, inspection, plan
 
 
-def _refuse_early(ctx: Context, push: Push, drafted: Callable[[], Draft]) -> None:
+def _refuse_early(ctx: Context, push: Push, draft: Draft) -> None:
     """A push that its key, its label or a gate stops should store nothing."""
-    alias = push.options.alias
-    with ctx.db.read() as db:
-        if not (
-            push.key or push.options.label or (alias and gates.guarding(db, push.model, alias))
-        ):
-            return
-    draft = drafted()
     with ctx.db.read() as db:
         _authorize(db, push)
         _find_retried(db, models.find_id(db, push.model), push, draft)
 
 
 def _store(
-    ctx: Context, push: Push, drafted: Callable[[], Draft], plan: Plan, verified: Container[str]
+    ctx: Context, push: Push, draft: Draft, plan: Plan, verified: Container[str]
 ) -> tuple[int, Reservation | None, bool]:
     """Write the chunks and reserve a number. A retry writes too, which repairs damaged chunks."""
     with ctx.db.write() as tx:
@@ -140,7 +143,6 @@ def _store(
     try:
         unsure = [chunk for chunk in leased if chunk.name not in verified]
         written = chunking.write(ctx, namespace.name, unsure, plan)
-        draft = drafted()
         with ctx.db.write() as tx:
             consistency.require_sound(tx)
             model_id = models.lock_or_create(tx, namespace_id, push.model)
@@ -151,6 +153,8 @@ def _store(
             if retried := _find_retried(tx, model_id, push, draft):
                 version_id, reservation = retried, reservations.find(tx, retried)
             else:
+                if push.precondition:
+                    push.precondition(tx, model_id)
                 reservation = _reserve(tx, (namespace_id, model_id), push, draft, plan, leased)
                 version_id = reservation.id
             if push.key:
@@ -168,9 +172,9 @@ def lease(
     if namespace.quota is None:
         return chunks.lease(tx, upload, namespace_id, sizes)
     namespaces.lock(tx, namespace_id)
-    before = namespaces.stored_bytes(tx, {namespace_id: namespace.name})
+    before = usage.of(tx, {namespace_id: namespace.name}).stored_bytes
     leased = chunks.lease(tx, upload, namespace_id, sizes)
-    after = namespaces.stored_bytes(tx, {namespace_id: namespace.name})
+    after = usage.of(tx, {namespace_id: namespace.name}).stored_bytes
     if after > max(before, namespace.quota):
         raise QuotaExceeded(
             f"{namespace.name} would store {after:,} bytes, over its quota of {namespace.quota:,}; "
@@ -181,6 +185,8 @@ def lease(
 
 def _authorize(db: Connection, push: Push) -> None:
     permissions.require(db, push.actor, Role.WRITER, push.model.namespace)
+    if push.options.imported:
+        permissions.require(db, push.actor, Role.MAINTAINER, push.model.namespace)
     if push.options.alias:
         moves.authorize(db, push.actor, push.model, moves.Request(push.options.alias))
 
@@ -190,6 +196,16 @@ def _parents(db: Connection, push: Push) -> list[Located]:
     if derivation := push.options.derivation:
         named.append((push.model, derivation.parent))
     return [queries.locate(db, push.actor, *each) for each in named]
+
+
+def _base(db: Connection, push: Push, card: Card | None) -> list[Located]:
+    """The version that an adapter was trained on, if it is here."""
+    if card and card.adapter and card.base_models:
+        revision = LATEST if card.base_revision in (None, "main") else card.base_revision
+        with suppress(InvalidRequest, NotFound):
+            named = parse_version(f"{card.base_models[0]}@{revision}")
+            return [queries.locate(db, push.actor, *named)]
+    return []
 
 
 def _check_names(db: Connection, model_id: int | None, push: Push) -> None:
@@ -205,22 +221,10 @@ def _check_names(db: Connection, model_id: int | None, push: Push) -> None:
 def _find_retried(db: Connection, model_id: int | None, push: Push, draft: Draft) -> int | None:
     """The version that this push repeats. If there is none, it must be fit to be a new one."""
     if model_id:
-        if push.key and (earlier := reservations.by_key(db, model_id, push.actor.id, push.key)):
-            if earlier.push_digest != draft.digest or earlier.state not in (PENDING, LIVE):
-                how = (
-                    "has other files or options"
-                    if earlier.push_digest != draft.digest
-                    else "was deleted"
-                )
-                raise Conflict(
-                    f"this Idempotency-Key was used for {push.model}@{earlier.number}, which {how}"
-                )
-            return earlier.version_id
         # Looked up first: without the model's lock, a twin of this push may land in between.
         labelled = trash.find(db, model_id, push.options.label) if push.options.label else None
-        earlier = reservations.newest(db, model_id)
-        if earlier and earlier.push_digest == draft.digest and earlier.state in (PENDING, LIVE):
-            return earlier.version_id
+        if earlier := retries.find(db, model_id, draft, push.actor.id, push.key):
+            return earlier
         if labelled and labelled.state == PENDING:
             raise Unavailable(
                 f"another push with the label {labelled.label!r} has not ended; try again"
@@ -229,7 +233,7 @@ def _find_retried(db: Connection, model_id: int | None, push: Push, draft: Draft
             raise Conflict(f"the label {labelled.label!r} is taken by {labelled}")
     _check_names(db, model_id, push)
     if push.options.alias:
-        moves.check_gates(db, push.model, model_id, push.options.alias, draft.version, [])
+        moves.check_gates(db, push.model, model_id, push.options.alias, draft.version)
     return None
 
 
@@ -241,13 +245,21 @@ def _reserve(
     plan: Plan,
     leased: list[Chunk],
 ) -> Reservation:
-    draft = draft.numbered(models.take_number(tx, owners[1]), now())
-    parents, extents = _parents(tx, push), chunking.named(plan.layout, leased)
-    manifest = records.manifest(draft.version, push.options, list(map(str, parents)), extents)
+    _, model_id = owners
+    imported = push.options.imported
+    number = (imported and imported.number) or models.take_number(tx, model_id)
+    draft = draft.numbered(number, imported.created_at if imported else now())
+    if imported:
+        models.note_number_taken(tx, model_id, number)
+        models.note_created_at(tx, model_id, imported.created_at)
+    parents = list(dict.fromkeys(_parents(tx, push) + _base(tx, push, draft.version.card)))
+    extents = chunking.named(plan.layout, leased)
+    manifest = Manifest.of(
+        draft.version, push.options, draft.chosen, list(map(str, parents)), extents
+    ).dump()
     version_id = drafts.enter(tx, draft, PENDING, owners, extents, leased, [p.id for p in parents])
-    version = draft.version
     reservation = Reservation(
-        version_id, push.model, version.number, version.created_by, manifest, push.options.alias
+        version_id, push.model, number, draft.version.created_by, manifest, push.options.alias
     )
     reservations.reserve(tx, reservation)
     return reservation

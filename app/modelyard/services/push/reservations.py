@@ -11,7 +11,7 @@ from modelyard.errors import GateFailed, ModelyardError, Unavailable
 from modelyard.runtime.context import Context
 from modelyard.services.aliases import moves
 from modelyard.services.upkeep import consistency
-from modelyard.store import keys, records
+from modelyard.store import manifests
 
 PATIENCE = timedelta(minutes=2)
 
@@ -29,15 +29,15 @@ def settle_abandoned(ctx: Context, patience: timedelta = PATIENCE) -> None:
     for reservation in abandoned:
         consistency.verify_store(ctx)
         with suppress(GateFailed):
-            _settle(ctx, reservation, records.VOID)
+            _settle(ctx, reservation, manifests.VOID)
 
 
 def _settle(ctx: Context, reservation: Reservation, proposal: bytes) -> bool:
-    record = keys.Record(reservation.model, reservation.number)
-    outcome = proposal if ctx.store.create(record.key, proposal) else ctx.store.get(record.key)
-    if outcome is None:
-        raise Unavailable("the store refused a manifest, and then did not have it; try again")
-    written = outcome == reservation.manifest
+    at = reservation.model, reservation.number
+    written, void = proposal != manifests.VOID, proposal == manifests.VOID
+    if not manifests.create(ctx.store, *at, proposal):
+        found = manifests.read(ctx.store, *at)
+        written, void = found == manifests.parse(*at, reservation.manifest), found is None
     error: ModelyardError | None = None
     with ctx.db.write() as tx:
         model_id = models.lock(tx, reservation.model)
@@ -47,7 +47,7 @@ def _settle(ctx: Context, reservation: Reservation, proposal: bytes) -> bool:
             else:
                 reservations.void(tx, reservation.id)
                 trash.empty(tx, reservation.id)
-                error = None if outcome == records.VOID else consistency.note_behind(tx, record)
+                error = None if void else consistency.note_behind(tx, "{}@{}".format(*at))
     if error:
         raise error
     return written
@@ -59,7 +59,7 @@ def _announce(tx: Connection, model_id: int, reservation: Reservation) -> GateFa
     events.record(tx, "version.created", author, model, number)
     last = aliases.last_step(tx, model_id, alias) if alias else None
     # Pushes can finish out of order; the later version keeps the alias.
-    if alias and not (last and (last.version or 0) > number):
+    if alias and not (last and last.version and last.version > number):
         try:
             moves.move(
                 tx, author, model, model_id, reservation, moves.Request(alias, reason="pushed")

@@ -4,19 +4,18 @@ import gzip
 import json
 import zlib
 from contextlib import suppress
-from itertools import islice
 from pathlib import Path
 
 from pydantic_core import to_json
 
-from modelyard.catalog import dump
+from modelyard.catalog import dump, integrity
 from modelyard.catalog.migrate import migrate, restoring
 from modelyard.disk import disk_errors, open_privately
-from modelyard.errors import Conflict, DamagedData, InvalidRequest
+from modelyard.domain.upkeep import Copied
+from modelyard.errors import InvalidRequest
 from modelyard.runtime.context import Context
-from modelyard.store import chunks as store_chunks
-from modelyard.store import keys
-from modelyard.store.blobs import Entry, open_store
+from modelyard.store.blobs import open_store
+from modelyard.store.mirror import Mirror
 
 _GZIP = b"\x1f\x8b"
 
@@ -26,6 +25,8 @@ def back_up(ctx: Context, path: Path) -> None:
     with suppress(FileNotFoundError), path.open("rb") as earlier:
         if not path.is_file() or earlier.read(2) not in (b"", _GZIP):
             raise InvalidRequest(f"{path} exists and is not a backup; choose another name")
+    with ctx.db.read() as db:
+        integrity.verify(db)  # Or a damaged catalog would replace a good backup.
     with (
         disk_errors("the backup"),
         open_privately(path) as file,
@@ -36,7 +37,7 @@ def back_up(ctx: Context, path: Path) -> None:
         lines.writelines(to_json(batch) + b"\n" for batch in dump.batches(snapshot))
 
 
-def restore(ctx: Context, path: Path) -> None:
+def load_backup(ctx: Context, path: Path) -> None:
     """Into a database that no server has used yet, of either kind."""
     try:
         with (
@@ -49,30 +50,8 @@ def restore(ctx: Context, path: Path) -> None:
     migrate(ctx.db)
 
 
-def copy_store(ctx: Context, url: str) -> int:
-    """Copy what another store lacks, verifying each chunk. Gives the number of objects copied."""
-    target, key = open_store(url, ctx.settings.backend_timeout), keys.MARKER_KEY
-    marker = ctx.store.get(key)
-    if marker is None:
-        raise Conflict("the store is empty, so there is nothing to copy; check its URL")
-    if not target.create(key, marker) and target.get(key) != marker:
-        raise Conflict("the target holds another registry's store")
-
-    def copy(entry: Entry) -> bool:
-        if target.size(entry.key) == entry.size or (data := ctx.store.get(entry.key)) is None:
-            return False
-        chunk = keys.parse_chunk_key(entry.key)
-        if chunk and not store_chunks.matches(chunk[1], data):
-            damaged.append(entry.key)
-            return False
-        target.put(entry.key, [data])
-        return True
-
-    # Listed first and copied last, so that no manifest arrives without its chunks.
-    records, damaged, copied = list(ctx.store.list(keys.VERSIONS)), list[str](), 0
-    for entries in (ctx.store.list(keys.CHUNKS), iter(records)):
-        while batch := list(islice(entries, 1000)):
-            copied += sum(ctx.writers.ahead(copy, batch, 8))
-    if damaged:
-        raise DamagedData(f"{len(damaged)} damaged chunks were left out; see `admin check --deep`")
-    return copied
+def copy_store(ctx: Context, url: str, *, quick: bool, purge: bool) -> Copied:
+    mirror = Mirror(
+        ctx.store, open_store(url, ctx.settings.backend_timeout), quick=quick, purge=purge
+    )
+    return mirror.update(lambda copy, items: ctx.writers.ahead(copy, items, 8))

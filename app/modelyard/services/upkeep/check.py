@@ -1,117 +1,224 @@
-"""Verifies the store against the catalog."""
+"""Verifies the catalog and the store, each against the other."""
 
-from collections.abc import Iterator
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 
-from modelyard.catalog import chunks, contents, garbage, lineage, models, trash, versions
+from modelyard.catalog import chunks as chunk_rows
+from modelyard.catalog import contents, integrity, lineage, subjects, trash, versions
+from modelyard.catalog.database import Connection
 from modelyard.catalog.trash import Status
+from modelyard.domain.chunks import ChunkName
+from modelyard.domain.description import OPAQUE
 from modelyard.domain.options import PushOptions
 from modelyard.domain.states import LIVE, TRASHED
 from modelyard.domain.upkeep import Checked
-from modelyard.errors import CatalogMismatch, DamagedData
+from modelyard.errors import CatalogMismatch, DamagedData, NotFound
 from modelyard.runtime.context import Context
-from modelyard.services.upkeep import consistency
-from modelyard.store import chunks as store_chunks
-from modelyard.store import keys, records
+from modelyard.services.upkeep import consistency, journal, outbox, reinspect
+from modelyard.services.upkeep.damage import report_damage
+from modelyard.services.versions.extents import read_extents
+from modelyard.store import chunks, manifests
+from modelyard.store import journal as segments
+from modelyard.store.manifests import Manifest
+
+_BATCH = 200
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One version, as the store and the catalog each have it."""
+
+    status: Status
+    stored: Manifest | None
+    """None if it is missing or damaged."""
+    indexed: Manifest | None
+    """The manifest that the catalog's rows make. None if they are damaged."""
+    problem: str | None
 
 
 def check(ctx: Context, *, deep: bool = False, repair: bool = False) -> Checked:
-    """`deep` reads every byte. `repair` writes lost manifests anew from the catalog."""
+    """`deep` reads every byte. `repair` mends either side from the other, once that is verified."""
     report, affected = Checked(), set[str]()
     try:
-        consistency.verify_current(ctx)
-    except CatalogMismatch as mismatch:
-        report.problems.append(mismatch.detail)
-        return report
-
-    for row, problem in _chunk_problems(ctx, deep, report):
-        with ctx.db.write() as tx:
-            users = list(garbage.users_of(tx, row.id))  # None if it was purged meanwhile.
-            chunks.mark_damaged(tx, row.namespace, row.name)
-        if users:
-            report.problems.append(f"{keys.chunk_key(row.namespace, row.name)} is {problem}")
-            affected.update(users)
-
-    with ctx.db.read() as db:
-        model_ids = list(models.all_ids(db).values())
-    for model_id in model_ids:
         with ctx.db.read() as db:
-            kept = [each for each in trash.of_model(db, model_id) if each.state in (LIVE, TRASHED)]
-        report.versions += len(kept)
-        for status, found in zip(
-            kept, ctx.readers.ahead(partial(_manifest_problem, ctx), kept, 4), strict=True
-        ):
-            if found and repair:
-                _rewrite_manifest(ctx, status)
-                report.repaired.append(f"the manifest of {status}")
-            elif found:
-                report.problems.append(f"the manifest of {status} is {found}")
-                affected.add(str(status))
-    report.affected_versions = sorted(affected)
+            integrity.verify(db)
+        consistency.verify_current(ctx)
+    except (CatalogMismatch, DamagedData) as error:
+        report.problems.append(error.detail)
+        return report
+    _check_journal(ctx, repair, report)
+    faults: dict[tuple[str, str], str | None] = {}
+    for finding in _findings(ctx):
+        status, manifest = finding.status, finding.stored or finding.indexed
+        report.versions += 1
+        if finding.problem and repair and (mended := _repair(ctx, finding)):
+            report.repaired.append(mended)
+        elif finding.problem:
+            report.problems.append(finding.problem)
+            affected.add(str(status))
+        if manifest and (found := _chunk_problems(ctx, status, manifest, deep, faults)):
+            report.problems += [each for each in found if each not in report.problems]
+            affected.add(str(status))
+    report.chunks, report.affected_versions = len(faults), sorted(affected)
     return report
 
 
-def _chunk_problems(ctx: Context, deep: bool, report: Checked) -> Iterator[tuple[garbage.Row, str]]:
-    def examine(row: garbage.Row) -> str | None:
-        key = keys.chunk_key(row.namespace, row.name)
-        if deep or not row.stored:
-            data = ctx.store.get(key)
-            return (
-                "missing"
-                if data is None
-                else None
-                if store_chunks.matches(row.name, data)
-                else "damaged"
-            )
-        size = ctx.store.size(key)
-        return "missing" if size is None else None if size == row.size else "damaged"
+def _check_journal(ctx: Context, repair: bool, report: Checked) -> None:
+    found = journal.compare(ctx)
+    if not repair:
+        report.problems += [*found.history.damaged.values(), *found.problems]
+        return
+    for number in found.history.damaged:
+        segments.replace(ctx.store, outbox.compose_segment(ctx, number))
+        report.repaired.append(f"segment {number} of the journal")
+    journal.repair(ctx, found)
+    report.repaired += [f"where {problem}" for problem in found.problems]
 
+
+def _findings(ctx: Context) -> Iterator[Finding]:
     after = 0
     while True:
         with ctx.db.read() as db:
-            rows = garbage.referenced(db, after)
-        if not rows:
+            batch = trash.kept_after(db, after, _BATCH)
+        if not batch:
             return
-        after = rows[-1].id
-        report.chunks += len(rows)
-        found = zip(rows, ctx.readers.ahead(examine, rows, 4), strict=True)
-        yield from ((row, problem) for row, problem in found if problem)
+        after = batch[-1].id
+        yield from filter(None, ctx.readers.ahead(partial(compare, ctx), batch, 4))
 
 
-def _manifest_problem(ctx: Context, status: Status) -> str | None:
-    key = keys.Record(status.model, status.number).key
-    data = ctx.store.get(key)
-    with ctx.db.read() as db:
-        files = {
-            info.path: (info.size, info.sha256, extents)
-            for info, extents in contents.all_files(db, status.id)
-        }
-        present = trash.find(db, models.find_id(db, status.model) or 0, status.number)
-    if present is None or present.state not in (LIVE, TRASHED):
-        return None
-    if data is None:
-        return "missing"
+def compare(ctx: Context, status: Status) -> Finding | None:
+    """None if the version was purged meanwhile."""
+    stored, indexed, fault, linked = None, None, "damaged", {}
     try:
-        manifest = records.parse_manifest(key, data)
-    except DamagedData:
-        manifest = None
-    agrees = (
-        manifest
-        and manifest.id == status.public_id
-        and {f.path: f[1:] for f in manifest.files} == files
-    )
-    return None if agrees else "damaged"
+        stored = manifests.read(ctx.store, status.model, status.number)
+    except DamagedData as damage:
+        fault = damage.facts["fault"]
+    with ctx.db.snapshot() as db:
+        if not _is_kept(trash.named(db, status.model, status.number)):
+            return None
+        with suppress(DamagedData, NotFound, KeyError, TypeError, ValueError):
+            linked = chunk_rows.of_version(db, status.id)
+            indexed = _indexed(db, status)
+    problem = None
+    if stored is None:
+        problem = f"the manifest of {status} is {fault}"
+    elif indexed is None or _facts(indexed) != _facts(stored):
+        problem = f"the catalog's record of {status} differs from its manifest"
+    elif _by_digest(linked.items()) != _by_digest(stored.chunks.items()) or any(
+        chunks.verify_size(ctx.store, status.model.namespace, name, linked[name])
+        for name in linked.keys() - stored.chunks.keys()
+    ):
+        problem = f"the catalog's list of the chunks of {status} is damaged"
+    return Finding(status, stored, indexed, problem)
 
 
-def _rewrite_manifest(ctx: Context, status: Status) -> None:
-    with ctx.db.read() as db:
-        version = versions.load_one(db, status.id)
-        extents = {info.path: found for info, found in contents.all_files(db, status.id)}
-        shapes, parents = versions.input_shapes(db, status.id), lineage.parent_names(db, status.id)
-    said = ("label", "description", "tags", "metrics", "source", "derivation", "format")
-    primary = next((file.path for file in version.files if file.role == "model"), None)
+def _is_kept(status: Status | None) -> bool:
+    return status is not None and status.state in (LIVE, TRASHED)
+
+
+def _indexed(db: Connection, status: Status) -> Manifest:
+    version, files = versions.load_one(db, status.id), contents.all_files(db, status.id)
+    contents.all_tensors(db, status.id)  # Reading them verifies their seals.
+    if set(version.files) != {file.info for file in files}:
+        raise DamagedData("the version's two lists of files differ")
+    said = ("label", "description", "tags", "metrics", "source", "derivation")
     options = PushOptions(
-        **{name: getattr(version, name) for name in said}, input_shapes=shapes, primary=primary
+        **{name: getattr(version, name) for name in said},
+        input_shapes=list(map(tuple, version.input_shapes)),
     )
-    manifest = records.manifest(version, options, parents, extents)
-    ctx.store.put(keys.Record(status.model, status.number).key, [manifest])
+    extents = {file.info.path: file.extents for file in files}
+    return Manifest.of(
+        version,
+        options,
+        list(filter(None, [version.primary])),
+        lineage.parent_names(db, status.id),
+        extents,
+    )
+
+
+def _facts(manifest: Manifest) -> object:
+    """What never changes after a push."""
+    files = {file.path: file for file in manifest.files}
+    return manifest.id, manifest.options.label, files, manifest.empty_folders, manifest.executables
+
+
+def _by_digest(sizes: Iterable[tuple[str, int]]) -> dict[str, int]:
+    """A row stands for all generations of a chunk."""
+    return {ChunkName.parse(name).digest: size for name, size in sizes}
+
+
+def _repair(ctx: Context, finding: Finding) -> str | None:
+    """The side whose extents give the files' SHA-256 is right. The store's is tried first."""
+    status, stored, indexed = finding.status, finding.stored, finding.indexed
+    if stored and _gives_its_files(ctx, status, stored):
+        with ctx.db.read() as db:  # One that was pushed as opaque may have been inspected since.
+            said = subjects.read(db, f"version:{status}")
+        draft, _ = reinspect.examine_or_keep(ctx, stored, said["format"] if said else OPAQUE)
+        reinspect.enter_again(ctx, status, stored, draft)
+        with ctx.db.write() as tx:
+            namespace_id = subjects.ensure_namespace(tx, status.model.namespace)
+            for name, size in sorted(stored.chunks.items()):
+                chunk_rows.correct(
+                    tx, chunk_rows.adopt(tx, namespace_id, name, size).id, name, size
+                )
+        return f"the catalog's record of {status}"
+    if (
+        indexed
+        and _facts(indexed) != (stored and _facts(stored))
+        and _gives_its_files(ctx, status, indexed)
+    ):
+        manifests.replace(ctx.store, indexed)
+        return f"the manifest of {status}"
+    return None
+
+
+def _gives_its_files(ctx: Context, status: Status, manifest: Manifest) -> bool:
+    with suppress(DamagedData):
+        for file in manifest.files:
+            digest, size = hashlib.sha256(), 0
+            for piece in read_extents(ctx, status.model.namespace, file.extents):
+                digest.update(piece)
+                size += len(piece)
+            if (digest.hexdigest(), size) != (file.sha256, file.size):
+                return False
+        return True
+    return False
+
+
+def _chunk_problems(
+    ctx: Context,
+    status: Status,
+    manifest: Manifest,
+    deep: bool,
+    faults: dict[tuple[str, str], str | None],
+) -> list[str]:
+    """`faults` has the chunks that were examined for other versions."""
+    namespace, sizes = status.model.namespace, manifest.chunks
+    new = [name for name in sizes if (namespace, name) not in faults]
+    with ctx.db.read() as db:
+        suspect = chunk_rows.damaged(db, status.id)
+
+    def examine(name: str) -> str | None:
+        if deep or name in suspect:
+            return chunks.verify(ctx.store, namespace, name)
+        return chunks.verify_size(ctx.store, namespace, name, sizes[name])
+
+    for name, fault in zip(new, ctx.readers.ahead(examine, new, 4), strict=True):
+        faults[namespace, name] = fault
+        if fault:
+            report_damage(ctx, namespace, name, fault)
+        elif name in suspect:
+            with ctx.db.write() as tx:
+                chunk_rows.set_stored(tx, namespace, name, True)
+    problems = [
+        f"{chunks.describe(namespace, name)} is {fault}"
+        for name in sizes
+        if (fault := faults[namespace, name])
+    ]
+    with ctx.db.read() as db:
+        return (
+            problems if problems and _is_kept(trash.named(db, status.model, status.number)) else []
+        )

@@ -1,227 +1,273 @@
-"""Brings a catalog, empty or old, up to its store: every version, with its number and state."""
+"""Brings a catalog, empty or old, up to its store: first the versions, and then the journal."""
 
 import hashlib
-from collections import defaultdict
+import secrets
 from contextlib import suppress
-from dataclasses import asdict, replace
-from datetime import datetime
-from typing import Any
+from dataclasses import asdict
+from itertools import groupby
 
-from modelyard import formats
 from modelyard.catalog import (
     aliases,
-    chunks,
     events,
     garbage,
+    integrity,
+    journal,
     lineage,
     models,
-    namespaces,
     store_link,
+    subjects,
+    tables,
     trash,
     versions,
 )
 from modelyard.catalog.database import Connection
-from modelyard.catalog.trash import Status
-from modelyard.domain import clock
-from modelyard.domain.description import OPAQUE, Description
+from modelyard.domain.clock import now
+from modelyard.domain.description import OPAQUE
 from modelyard.domain.events import SYSTEM
-from modelyard.domain.names import ModelName, parse_version
-from modelyard.domain.options import PushOptions
+from modelyard.domain.names import parse_version
 from modelyard.domain.states import LIVE, PENDING, PURGED, VOID
 from modelyard.domain.upkeep import Rebuilt
-from modelyard.domain.versions import FileInfo, Verdict
-from modelyard.errors import CatalogMismatch, DamagedData, InvalidModel
+from modelyard.errors import CatalogMismatch, DamagedData, sample
 from modelyard.runtime.context import Context
 from modelyard.services.aliases import moves
 from modelyard.services.push import drafts
-from modelyard.services.push.drafts import Draft
-from modelyard.services.upkeep import consistency
-from modelyard.services.versions.extents import load_extents
-from modelyard.store import keys, records
-from modelyard.store.keys import Record
-from modelyard.store.records import Manifest
+from modelyard.services.upkeep import outbox, reinspect
+from modelyard.services.upkeep.journal import History, replay
+from modelyard.store import journal as segments
+from modelyard.store import manifests, records
+from modelyard.store.manifests import Listed, Manifest, Mark
 
-_UNFINISHED = "a rebuild has not finished"
+UNFINISHED = "a rebuild has not finished"
 
 
 def rebuild(ctx: Context) -> Rebuilt:
     """Safe to run again if it is cut short. Servers refuse to write until it has finished."""
-    resumed = _adopt_store(ctx)
-    marks: dict[ModelName, dict[int, int]] = defaultdict(dict)
-    for entry in ctx.store.list(keys.VERSIONS):
-        if record := keys.parse_record_key(entry.key):
-            found = marks[record.model]
-            found[record.number] = max(record.mark, found.get(record.number, 0))
-
-    report, absent, parents = Rebuilt(), [], {}
-    for model, numbers in marks.items():
-        with ctx.db.read() as db:
-            known = {
-                each.number: each for each in trash.of_model(db, models.find_id(db, model) or 0)
-            }
-        for number, mark in sorted(numbers.items()):
-            record, status = Record(model, number, mark), known.get(number)
-            if status is None or status.state in (PENDING, VOID):
-                absent.append(record)
-                continue
-            if status.mark < mark:
-                _catch_up(ctx, record, report)
-            elif resumed and status.state != PURGED:  # The run before may not have linked it.
-                with suppress(DamagedData):
-                    parents[record] = (
-                        _read_manifest(ctx, record) or _tombstone(record, {})
-                    ).parents
-    # Purges come first, and then the rows that they freed go: those chunks may have new keys now.
+    with ctx.db.read() as db:
+        integrity.verify(db)
+    resumed, report = _adopt_store(ctx), Rebuilt()
+    last_segment = max(segments.numbers(ctx.store), default=0)
+    entered = _add_versions(ctx, report, resumed)
+    history, report.events = replay(ctx, last_segment)
+    _apply_formats(ctx, history, report)
     with ctx.db.write() as tx:
-        garbage.end_all_uploads(tx)
-        for record in absent:
-            trash.forget(tx, models.find_id(tx, record.model) or 0, record.number)
-        while garbage.retire(tx):
-            pass
-
-    parents |= {record: _enter(ctx, record, report) for record in absent}
-    with ctx.db.write() as tx:
-        for record, named in parents.items():
-            child = _status(tx, record.model, record.number)
-            related = (_status(tx, *parse_version(text)) for text in named)
-            lineage.add(tx, child.id if child else 0, [each.id for each in related if each])
+        _unset_dangling(tx, report)
+        _report_losses(tx, history, entered, last_segment, report)
+        if report.events:  # The journal does not know who has signed out.
+            tx.execute(tables.sign_ins.delete())
         store_link.update(tx, fault=None)
         events.record(tx, "catalog.rebuilt", SYSTEM, **asdict(report))
+    outbox.flush(ctx)
     return report
 
 
 def _adopt_store(ctx: Context) -> bool:
     """True if an earlier rebuild was cut short."""
-    store_id = consistency.store_id_of(ctx)
-    if store_id is None and not any(ctx.store.list(keys.VERSIONS)):
-        raise CatalogMismatch(
-            "the store is empty, so there is nothing to rebuild from; check its URL"
-        )
+    marker = records.read_marker(ctx.store)
+    empty = not (marker or manifests.any_exist(ctx.store) or segments.numbers(ctx.store))
     with ctx.db.write() as tx:
-        own, fault, _ = store_link.ensure(tx)
-        if store_id not in (None, own) and versions.any_exist(tx):
+        link, in_use = store_link.ensure(tx), versions.any_exist(tx)
+        if empty and (in_use or not link.claimed):
             raise CatalogMismatch(
-                "this catalog lists another store's models; rebuild into an empty one"
+                "the store is empty, so there is nothing to rebuild from; check its URL"
             )
-        store_link.update(tx, store_id=store_id or own, fault=_UNFINISHED)
-    ctx.store.create(keys.MARKER_KEY, records.marker(store_id or own))
-    return fault == _UNFINISHED
+        store_id = marker.store if marker else secrets.token_hex(16) if empty else link.store_id
+        if store_id != link.store_id:
+            if in_use:
+                raise CatalogMismatch(
+                    "this catalog lists another store's models; rebuild into an empty one"
+                )
+            journal.reopen(tx, 0)
+            store_link.update(tx, journal_cut=0, journal_written=0)
+        store_link.update(tx, store_id=store_id, claimed=True, fault=UNFINISHED)
+    records.create_marker(ctx.store, records.Marker(store=store_id))
+    return link.fault == UNFINISHED
 
 
-def _status(db: Connection, model: ModelName, ref: int | str) -> Status | None:
-    return trash.find(db, models.find_id(db, model) or 0, ref)
+def _add_versions(ctx: Context, report: Rebuilt, resumed: bool) -> list[Manifest]:
+    """Gives the manifests of those that were added, without their files."""
+    absent, unlinked = [], []
+    with ctx.db.read() as db:
+        unmarked = {status.id for status in trash.unmarked(db)}
+    for model, own in groupby(manifests.list_all(ctx.store), lambda each: each.model):
+        with ctx.db.read() as db:
+            known = trash.by_number(db, model)
+        for listed in own:
+            status = known.get(listed.number)
+            if status is None or status.state in (PENDING, VOID):
+                absent.append(listed)
+            elif status.mark < listed.mark:
+                _catch_up(ctx, listed, report)
+            elif status.state == PURGED and status.id not in unmarked and not listed.void:
+                absent.append(listed)  # This copy of the store was spared the purge.
+            elif resumed and status.state != PURGED:  # The run before may not have linked it.
+                with suppress(DamagedData):
+                    unlinked.append(_without_files(_read_manifest(ctx, listed)))
+    # Purges come first, and then the rows that they freed go: those chunks may have new keys now.
+    with ctx.db.write() as tx:
+        garbage.end_all_uploads(tx)
+        for listed in absent:
+            trash.forget(tx, listed.model, listed.number)
+        while garbage.retire(tx):
+            pass
+    entered = list(filter(None, (_without_files(_enter(ctx, each, report)) for each in absent)))
+    with ctx.db.write() as tx:
+        for manifest in (*entered, *filter(None, unlinked)):
+            named = (f"{manifest.model}@{manifest.number}", *manifest.parents)
+            child, *parents = (trash.named(tx, *parse_version(text)) for text in named)
+            if child:
+                lineage.add(tx, child.id, [parent.id for parent in parents if parent])
+    return entered
 
 
-def _read_mark(ctx: Context, record: Record, report: Rebuilt) -> dict[str, Any]:
+def _without_files(manifest: Manifest | None) -> Manifest | None:
+    return manifest and manifest.model_copy(update={"files": []})
+
+
+def _read_mark(ctx: Context, listed: Listed, report: Rebuilt) -> Mark | None:
     try:
-        return records.parse(record.key, ctx.store.get(record.key) or b"") if record.mark else {}
+        if listed.mark:
+            return manifests.read_mark(ctx.store, listed.model, listed.number, listed.mark)
     except DamagedData as damage:  # Nothing is lost by taking the version for live.
         report.problems.append(damage.detail)
-        return {}
+    return None
 
 
-def _catch_up(ctx: Context, record: Record, report: Rebuilt) -> None:
-    mark = _read_mark(ctx, record, report)
+def _read_manifest(ctx: Context, listed: Listed) -> Manifest | None:
+    try:
+        return manifests.read(ctx.store, listed.model, listed.number)
+    except DamagedData as damage:
+        raise DamagedData(
+            f"{damage}. Bring it back from a copy; or, to give that version up, write "
+            f"{manifests.VOID.decode()} in its place"
+        ) from None
+
+
+def _catch_up(ctx: Context, listed: Listed, report: Rebuilt) -> None:
+    mark = _read_mark(ctx, listed, report)
     with ctx.db.write() as tx:
-        model_id = models.lock(tx, record.model)
-        _apply(tx, model_id, record, mark, LIVE)
-        for alias, number in aliases.of_model(tx, model_id).items():
-            if number == record.number and mark.get("state", LIVE) != LIVE:
-                reason = f"version {number} was deleted after the backup"
-                moves.unset(tx, SYSTEM, record.model, model_id, alias, reason)
-                report.problems.append(f"{record.model}@{alias} is no longer set: {reason}")
+        _set_state(
+            ctx, tx, models.lock(tx, listed.model), listed, mark, PURGED if listed.void else LIVE
+        )
     report.state_changes += 1
 
 
-def _apply(
-    tx: Connection, model_id: int, record: Record, mark: dict[str, Any], default: str
+def _set_state(
+    ctx: Context, tx: Connection, model_id: int, listed: Listed, mark: Mark | None, default: str
 ) -> None:
-    status, state = trash.find(tx, model_id, record.number), mark.get("state", default)
+    status = trash.find(tx, model_id, listed.number)
     assert status
-    time = datetime.fromisoformat(mark["trashed_at"]) if mark.get("trashed_at") else None
-    trash.set_state(tx, status, state, time, record.mark)
-    trash.note_marked(tx, status._replace(mark=record.mark))
-    if state in (PURGED, VOID):
+    status = status._replace(state=default, trashed_at=None, trashed_by=None, mark=listed.mark)
+    if mark:
+        # What is overdue stays for the whole time again: it may be what this rebuild is for.
+        overdue = mark.trashed_at and mark.trashed_at < now() - ctx.settings.trash_time
+        since = now() if overdue else mark.trashed_at
+        status = status._replace(state=mark.state, trashed_at=since, trashed_by=mark.trashed_by)
+    trash.set_states(tx, [status])
+    if status.state != PURGED or listed.void:  # Or else the outbox finishes that purge.
+        trash.note_marked(tx, status)
+    if status.state in (PURGED, VOID):
         trash.empty(tx, status.id)
     models.touch(tx, model_id)
 
 
-def _read_manifest(ctx: Context, record: Record) -> Manifest | None:
-    key = record._replace(mark=0).key
-    try:
-        return records.parse_manifest(key, ctx.store.get(key) or b"")
-    except DamagedData:
-        raise DamagedData(
-            f"{key} in the store is missing or damaged. Restore it from a copy; or, to give that "
-            f"version up, write {records.VOID.decode()} in its place"
-        ) from None
-
-
-def _enter(ctx: Context, record: Record, report: Rebuilt) -> list[str]:
-    """Add one version. Gives the names of its parents."""
-    model, mark = record.model, _read_mark(ctx, record, report)
-    manifest = None if mark.get("state") == PURGED else _read_manifest(ctx, record)
-    exists = manifest is not None
-    manifest = manifest or _tombstone(record, mark)
-    verdict, description = (
-        _examine(ctx, record, manifest, report) if exists else _uninspected(manifest, "")
-    )
-    identity = manifest.created_by, manifest.id, manifest.created_at
-    draft = Draft.of(model, verdict, description, manifest.options, *identity)
-    sizes: dict[str, int] = defaultdict(int)
-    for name, offset, length in (extent for file in manifest.files for extent in file.extents):
-        sizes[name] = max(sizes[name], offset + length)
-
-    with ctx.db.write() as tx:
-        namespaces.create(tx, model.namespace)
-        namespace_id, _ = namespaces.find(tx, model.namespace) or (0, None)
-        model_id = models.lock_or_create(tx, namespace_id, model)
-        models.note_number_taken(tx, model_id, record.number)
-        used = [chunks.adopt(tx, namespace_id, name, size) for name, size in sorted(sizes.items())]
-        if [chunk.name for chunk in used] != sorted(sizes):
-            raise CatalogMismatch(
-                "the catalog has chunks that the store gave up; rebuild into an empty one"
+def _enter(ctx: Context, listed: Listed, report: Rebuilt) -> Manifest | None:
+    """Add one version, or the row that keeps its number taken."""
+    model, mark = listed.model, _read_mark(ctx, listed, report)
+    found = None if mark and mark.state == PURGED else _read_manifest(ctx, listed)
+    manifest = found or _tombstone(listed, mark)
+    if found:
+        draft, cause = reinspect.examine_or_keep(ctx, found, OPAQUE)
+        if cause:
+            report.problems.append(
+                f"{model}@{listed.number} is entered as not inspected: {cause}. Once that is "
+                "mended, run `modelyard admin reinspect`"
             )
+    else:
+        draft = reinspect.unread(manifest, "it was purged")
+        if mark and mark.state != PURGED:
+            report.problems.append(f"{model}@{listed.number} is lost: its manifest is void")
+            mark = mark.model_copy(update={"state": PURGED, "trashed_at": None})
+    with ctx.db.write() as tx:
+        if versions.has_id(tx, manifest.id):
+            raise CatalogMismatch(
+                f"the catalog has {model}@{listed.number} under another name, so it is damaged; "
+                "rebuild into an empty one"
+            )
+        namespace_id = subjects.ensure_namespace(tx, model.namespace)
+        model_id = models.lock_or_create(tx, namespace_id, model)
+        models.note_number_taken(tx, model_id, listed.number)
+        models.note_created_at(tx, model_id, manifest.created_at)
+        used = reinspect.adopt_chunks(tx, namespace_id, manifest)
         extents = {file.path: file.extents for file in manifest.files}
-        draft = draft.numbered(record.number, manifest.created_at)
         drafts.enter(tx, draft, LIVE, (namespace_id, model_id), extents, used)
-        _apply(tx, model_id, record, mark, LIVE if exists else VOID)
-    report.versions += exists
-    return manifest.parents
+        _set_state(ctx, tx, model_id, listed, mark, LIVE if found else VOID)
+    report.versions += bool(found)
+    return found
 
 
-def _tombstone(record: Record, mark: dict[str, Any]) -> Manifest:
-    public_id = mark.get("id") or hashlib.sha256(record.key.encode()).hexdigest()[:40]
-    time = datetime.fromisoformat(mark["created_at"]) if mark else clock.now()
-    return Manifest(public_id, time, SYSTEM, PushOptions(label=mark.get("label")), [], [])
+def _tombstone(listed: Listed, mark: Mark | None) -> Manifest:
+    made_up = hashlib.sha256(f"{listed.model}@{listed.number}".encode()).hexdigest()[:40]
+    return Manifest(
+        id=mark.id if mark else made_up,
+        model=str(listed.model),
+        number=listed.number,
+        created_at=mark.created_at if mark else now(),
+        created_by=SYSTEM,
+        options=manifests.Options(label=mark.label if mark else None),
+        parents=[],
+        files=[],
+    )
 
 
-def _examine(
-    ctx: Context, record: Record, manifest: Manifest, report: Rebuilt
-) -> tuple[Verdict, Description]:
-    """A version that cannot be read now is entered all the same, so that its files are kept."""
-    extents = [extent for file in sorted(manifest.files) for extent in file.extents]
-    try:
-        data, files, position = load_extents(ctx, record.model.namespace, extents), [], 0
-        for path, size, *_ in sorted(manifest.files):
-            files.append(formats.File(path, data[position : (position := position + size)]))
-        verdict, inspection = formats.examine(files, manifest.options)
-        found = {file.path: file.sha256 for file in verdict.files}
-        for file in manifest.files:
-            if found[file.path] != file.sha256:
-                raise DamagedData(f"{file.path} does not match its SHA-256")
-    except (DamagedData, InvalidModel) as error:
+def _apply_formats(ctx: Context, history: History, report: Rebuilt) -> None:
+    """A version that was pushed as opaque may have been inspected later."""
+    for subject, (state, _) in history.states.items():
+        kind, _, name = subject.partition(":")
+        if kind != "version" or state is None or state["format"] == OPAQUE:
+            continue
+        with ctx.db.read() as db:
+            status, present = trash.named(db, *parse_version(name)), subjects.read(db, subject)
+        if status and present and present["format"] == OPAQUE:
+            manifest = manifests.read(ctx.store, status.model, status.number)
+            if manifest and manifest.options.format == OPAQUE:
+                draft, cause = reinspect.examine_or_keep(ctx, manifest, state["format"])
+                reinspect.enter_again(ctx, status, manifest, draft)
+                report.problems += [f"{name} is entered as not inspected: {cause}"] * bool(cause)
+
+
+def _unset_dangling(tx: Connection, report: Rebuilt) -> None:
+    for model, alias in aliases.dangling(tx):
+        reason = "the store no longer has its version, or has it in the trash"
+        moves.unset(tx, SYSTEM, model, models.lock(tx, model), alias, reason)
+        report.problems.append(f"{model}@{alias} is no longer set: {reason}")
+
+
+def _report_losses(
+    tx: Connection, history: History, entered: list[Manifest], last_segment: int, report: Rebuilt
+) -> None:
+    report.problems += [
+        f"{each}, so the changes in it are lost" for each in history.damaged.values()
+    ]
+    if entered and not last_segment:
         report.problems.append(
-            f"{record.model}@{record.number} is entered as not inspected: {error}"
+            "the store has no journal, so aliases, edits, approvals, rules, users and revocations "
+            "are as the catalog had them; any later change to them is lost"
         )
-        return _uninspected(manifest, error.detail)
-    return verdict, inspection.description
-
-
-def _uninspected(manifest: Manifest, cause: str) -> tuple[Verdict, Description]:
-    files = [FileInfo(*file[:3], "uninspected") for file in manifest.files]
-    verdict, inspection = formats.examine([], PushOptions(format=OPAQUE))
-    warnings = [f"not inspected when the catalog was rebuilt: {cause}"]
-    return replace(
-        verdict, files=files, size=sum(f.size for f in files), warnings=warnings
-    ), inspection.description
+    for manifest in entered if last_segment else ():
+        name, alias = f"{manifest.model}@{manifest.number}", manifest.options.alias
+        if alias and name not in history.pushed:
+            report.problems.append(
+                f"{name} was pushed to {alias} after the journal's last entry; check that alias"
+            )
+    for secret in subjects.SECRETS:
+        owners = [
+            subject.partition(":")[2]
+            for subject, (state, _) in history.states.items()
+            if state
+            and set(state.get(secret, ())) - set((subjects.read(tx, subject) or {}).get(secret, ()))
+        ]
+        if owners:
+            report.lost.append(
+                f"{secret} of {sample(owners, 20)} cannot be brought back, since the store holds "
+                "no secrets; make new ones"
+            )

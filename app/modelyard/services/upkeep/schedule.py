@@ -1,43 +1,42 @@
-"""The jobs that every worker runs in the background."""
+"""The jobs that every worker runs in the background. Any number of workers may run them."""
 
 import threading
-from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 
-from modelyard.catalog import store_link
+from modelyard.catalog import store_link, usage
 from modelyard.runtime import tuning
-from modelyard.runtime.context import Context, log, logging_failure
+from modelyard.runtime.context import Context, log
+from modelyard.runtime.jobs import repeat
 from modelyard.services.events.deliveries import Dispatcher
 from modelyard.services.push import reservations
-from modelyard.services.upkeep import gc
-from modelyard.services.versions import trash
+from modelyard.services.upkeep import gc, outbox, scrub
 
 
 def start_upkeep(ctx: Context) -> list[threading.Thread]:
-    """The background work of a worker, until `ctx.stopping`. Any number of them may run it."""
-
-    def repeat(seconds: float, what: str, work: Callable[[], object]) -> threading.Thread:
-        def loop() -> None:
-            while True:
-                with logging_failure(what):
-                    work()
-                if ctx.stopping.wait(seconds):
-                    return
-
-        thread = threading.Thread(target=loop, name=what, daemon=True)
-        thread.start()
-        return thread
-
+    """The threads end after `ctx.stopping`."""
     tuning.share_heap()
+    every = partial(repeat, ctx.stopping)
     threads = [
-        repeat(0.5, "dispatching webhooks", Dispatcher(ctx).dispatch),
-        repeat(2, "returning memory", tuning.trim),
-        repeat(30, "settling dead pushes", lambda: reservations.settle_abandoned(ctx)),
-        repeat(30, "writing trash marks", lambda: trash.write_marks(ctx)),
+        every(0.5, "dispatching webhooks", Dispatcher(ctx).dispatch),
+        every(0.5, "recording changes in the store", lambda: outbox.flush(ctx), at_end=True),
+        every(2, "returning memory", tuning.trim),
+        every(10, "adding up usage", lambda: _fold_usage(ctx)),
+        every(30, "ending dead pushes", lambda: reservations.settle_abandoned(ctx)),
     ]
+    if ctx.settings.scrub_rate:
+        threads.append(every(scrub.TURN.total_seconds(), "scrubbing", lambda: scrub.scrub(ctx)))
     if minutes := ctx.settings.gc_minutes:
-        threads.append(repeat(min(60, 60 * minutes), "collecting garbage", lambda: _collect(ctx)))
+        threads.append(every(min(60, 60 * minutes), "collecting garbage", lambda: _collect(ctx)))
     return threads
+
+
+def _fold_usage(ctx: Context) -> None:
+    with ctx.db.read() as db:
+        namespace_ids = usage.unfolded(db)
+    for namespace_id in namespace_ids:
+        with ctx.db.write() as tx:
+            usage.fold(tx, namespace_id)
 
 
 def _collect(ctx: Context) -> None:
@@ -52,3 +51,5 @@ def _collect(ctx: Context) -> None:
             len(report.expired_versions),
             len(report.purged_versions),
         )
+        for problem in report.problems:
+            log.error("%s", problem)

@@ -1,14 +1,14 @@
 """Making a registry ready to serve."""
 
 import threading
+from contextlib import suppress
 
-import sqlalchemy as sa
-
-from modelyard.errors import CatalogMismatch
+from modelyard.catalog import store_link
+from modelyard.errors import CatalogMismatch, Unavailable
 from modelyard.runtime.context import Context, log, logging_failure
 from modelyard.services.access import tokens
-from modelyard.services.upkeep import consistency
-from modelyard.store import keys
+from modelyard.services.upkeep import consistency, rebuild
+from modelyard.store import manifests, records
 
 _COMPARE_SECONDS = 10
 
@@ -20,12 +20,28 @@ def prepare(ctx: Context) -> bool:
     migrate(ctx.db)
     try:
         consistency.verify_store(ctx)
+        _catch_up(ctx)
     except CatalogMismatch as mismatch:
         log.error("%s", mismatch)  # Pulls may still work, so the server starts.
         ctx.compared.set()
     else:
         _compare(ctx)
     return tokens.ensure_admin_token(ctx)
+
+
+def _catch_up(ctx: Context) -> None:
+    """A database that was set back would serve old aliases, and accept revoked tokens."""
+    with suppress(CatalogMismatch, Unavailable):
+        consistency.verify_journal(ctx)
+    with ctx.db.write() as tx:
+        ours = (store_link.lock(tx).fault or "").startswith(consistency.BEHIND)
+        if ours:  # Other replicas leave it to this one.
+            store_link.update(tx, fault=rebuild.UNFINISHED)
+    if ours:
+        log.warning("%s; catching up", consistency.BEHIND)
+        report = rebuild.rebuild(ctx)
+        for problem in (*report.problems, *report.lost):
+            log.error("%s", problem)
 
 
 def _compare(ctx: Context) -> None:
@@ -41,6 +57,10 @@ def _compare(ctx: Context) -> None:
 
 
 def check_ready(ctx: Context) -> None:
-    with ctx.db.read() as db:
-        db.execute(sa.select(1))
-    ctx.store.get(keys.MARKER_KEY)
+    ctx.db.check_ready()
+    try:
+        consistency.verify_store(ctx, again=True)
+    except CatalogMismatch:
+        # A store that has only lost its marker can still serve pulls.
+        if records.read_marker(ctx.store) or not manifests.any_exist(ctx.store):
+            raise

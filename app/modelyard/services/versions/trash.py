@@ -1,8 +1,8 @@
-"""The trash. The catalog changes first, and a mark beside the manifest follows."""
+"""The trash. A change is made in the catalog, and the outbox carries it to the store."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from modelyard.catalog import aliases, events, models, namespaces, trash, versions
+from modelyard.catalog import adapters, aliases, events, models, namespaces, trash, versions
 from modelyard.catalog.database import Connection
 from modelyard.catalog.trash import Status
 from modelyard.domain.access import Actor, Role
@@ -10,14 +10,14 @@ from modelyard.domain.clock import now
 from modelyard.domain.events import EventType
 from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.paging import Page, Window
+from modelyard.domain.preconditions import UNCONDITIONAL, Precondition
 from modelyard.domain.states import LIVE, PURGED, TRASHED
-from modelyard.domain.trash import Trashed
+from modelyard.domain.trash import Trashed, TrashFilter
 from modelyard.domain.versions import Model, Version
 from modelyard.errors import Conflict, NotFound
 from modelyard.runtime.context import Context
 from modelyard.services.access import permissions
 from modelyard.services.upkeep import consistency
-from modelyard.store import keys, records
 
 _EVENTS: dict[str, EventType] = {
     TRASHED: "version.trashed",
@@ -26,27 +26,58 @@ _EVENTS: dict[str, EventType] = {
 }
 
 
-def delete(ctx: Context, actor: Actor, name: ModelName, ref: Ref | None) -> None:
-    """Move a version to the trash, or without a ref all of a model's."""
+def delete(
+    ctx: Context,
+    actor: Actor,
+    name: ModelName,
+    ref: Ref | None,
+    expected: Precondition = UNCONDITIONAL,
+    *,
+    force: bool = False,
+) -> None:
+    """Move a version to the trash, or without a ref a whole model."""
     with ctx.db.write() as tx:
         model_id = _begin(tx, actor, name)
         if ref is None:
-            chosen = trash.of_model(tx, models.visible_id(tx, name), LIVE)
+            expected.check(str(name), models.get(tx, name))
+            chosen = trash.of_model(tx, model_id, LIVE)
         else:
-            chosen = [
-                each
-                for each in [trash.find(tx, model_id, versions.locate(tx, name, ref).number)]
-                if each
-            ]
-        numbers = {each.number for each in chosen}
-        if held := [
-            f"{a} ({n})" for a, n in aliases.of_model(tx, model_id).items() if n in numbers
-        ]:
-            raise Conflict(
-                f"a version with an alias cannot be deleted; move or remove {', '.join(held)}"
-            )
+            expected.check(f"{name}@{ref}", version := versions.get(tx, name, ref))
+            chosen = list(filter(None, [trash.find(tx, model_id, version.number)]))
+        _require_unneeded(tx, actor, name, model_id, {each.number for each in chosen}, force)
         change(tx, actor.name, model_id, chosen, TRASHED)
-    write_marks(ctx, model_id)
+        if ref is None:
+            models.set_created(tx, model_id, False)
+            events.record(tx, "model.deleted", actor.name, name)
+
+
+def _require_unneeded(
+    db: Connection, actor: Actor, name: ModelName, model_id: int, numbers: set[int], force: bool
+) -> None:
+    present = aliases.of_model(db, model_id)
+    if held := [f"{alias} ({number})" for alias, number in present.items() if number in numbers]:
+        raise Conflict(
+            f"a version with an alias cannot be deleted; move or remove {', '.join(held)}"
+        )
+    if force:
+        return
+    for number, (adapter, alias) in adapters.needing(db, name, model_id).items():
+        if number in numbers:
+            readable = namespaces.scope(db, actor)
+            visible = readable is None or adapter.namespace in readable.values()
+            user = f"the adapter {adapter}@{alias}" if visible else "an adapter with an alias"
+            raise Conflict(
+                f"{name}@{number} is the base of {user}, which cannot be loaded without it; "
+                "force the deletion if you mean it",
+                needed_by=f"{adapter}@{alias}" if visible else None,
+            )
+    targets = aliases.rollback_targets(db, model_id)
+    if needing := [alias for alias in present if targets.get(alias) in numbers]:
+        raise Conflict(
+            f"a rollback of {', '.join(needing)} would return to {name}@{targets[needing[0]]}; "
+            "force the deletion if you mean it",
+            rollback_target_of=needing,
+        )
 
 
 def restore_version(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Version:
@@ -55,9 +86,7 @@ def restore_version(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Ve
         status = trash.find(tx, model_id, ref)
         if status and status.state == TRASHED:
             change(tx, actor.name, model_id, [status], LIVE)
-        version = versions.load_one(tx, versions.locate(tx, name, ref).id)
-    write_marks(ctx, model_id)
-    return version
+        return versions.get(tx, name, ref)
 
 
 def restore_model(ctx: Context, actor: Actor, name: ModelName) -> Model:
@@ -71,9 +100,7 @@ def restore_model(ctx: Context, actor: Actor, name: ModelName) -> Model:
         change(
             tx, actor.name, model_id, [each for each in trashed if each.trashed_at == last], LIVE
         )
-        model = models.get(tx, name)
-    write_marks(ctx, model_id)
-    return model
+        return models.get(tx, name)
 
 
 def purge(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> None:
@@ -84,12 +111,19 @@ def purge(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> None:
         if status is None or status.state not in (TRASHED, PURGED):
             raise Conflict(f"{versions.locate(tx, name, ref)} is not in the trash; delete it first")
         change(tx, actor.name, model_id, [status] if status.state == TRASHED else [], PURGED)
-    write_marks(ctx, model_id)
 
 
-def list_trash(ctx: Context, actor: Actor, name: ModelName | None, window: Window) -> Page[Trashed]:
+def list_trash(
+    ctx: Context, actor: Actor, wanted: TrashFilter | None, window: Window
+) -> Page[Trashed]:
     with ctx.db.read() as db:
-        return trash.page(db, namespaces.scope(db, actor), name, ctx.settings.trash_time, window)
+        return trash.page(
+            db,
+            namespaces.scope(db, actor),
+            wanted or TrashFilter(),
+            ctx.settings.trash_time,
+            window,
+        )
 
 
 def _begin(tx: Connection, actor: Actor, name: ModelName) -> int:
@@ -98,37 +132,13 @@ def _begin(tx: Connection, actor: Actor, name: ModelName) -> int:
     return models.lock(tx, name)
 
 
-def change(tx: Connection, actor: str, model_id: int, chosen: Iterable[Status], state: str) -> None:
-    """The caller holds the model's lock, and calls `write_marks` after the commit."""
-    time = now()
+def change(tx: Connection, actor: str, model_id: int, chosen: Sequence[Status], state: str) -> None:
+    """The caller holds the model's lock."""
+    at, by = (now(), actor) if state == TRASHED else (None, None)
+    trash.set_states(
+        tx,
+        [s._replace(state=state, trashed_at=at, trashed_by=by, mark=s.mark + 1) for s in chosen],
+    )
     for status in chosen:
-        trash.set_state(tx, status, state, time, status.mark + 1)
         events.record(tx, _EVENTS[state], actor, status.model, status.number)
     models.touch(tx, model_id)
-
-
-def write_marks(ctx: Context, model_id: int | None = None) -> None:
-    """Tell the store. A purged version keeps its chunks until its tombstone is durable."""
-    with ctx.db.read() as db:
-        waiting = trash.unmarked(db, model_id)
-
-    def write(status: Status) -> None:
-        record, mark = (
-            keys.Record(status.model, status.number, status.mark),
-            records.mark(status),
-        )
-        if not ctx.store.create(record.key, mark) and ctx.store.get(record.key) != mark:
-            with ctx.db.write() as tx:
-                mismatch = consistency.note_behind(tx, record)
-            raise mismatch
-        if status.state == PURGED:
-            ctx.store.put(record._replace(mark=0).key, [records.VOID])
-        with ctx.db.write() as tx:
-            if trash.note_marked(tx, status) and status.state == PURGED:
-                trash.empty(tx, status.id)
-
-    if waiting:
-        consistency.verify_store(ctx)
-        with ctx.db.read() as db:
-            consistency.require_sound(db)
-        list(ctx.writers.ahead(write, waiting, 4))
