@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from modelyard.domain import display
 from modelyard.formats import bigdl
 from tests.support import exports
 from tests.support.building import Builder, as_bytes
@@ -155,3 +156,58 @@ def test_a_first_dimension_that_is_no_batch_counts(local):
     models = [as_bytes(Builder().layer("Reshape", size=[4 * rows], batchMode=1)) for rows in (3, 5)]
     found = diff(local, *models, {"input_shape": "3x4"}, {"input_shape": "5x4"})
     assert "input 'input' changed from 3x4 to 5x4" in found["reasons"]
+
+
+def numbered(model, names):
+    for node, name in zip(model.graph.node, names, strict=True):
+        node.name = name
+    return model
+
+
+def test_nodes_keep_their_names_and_a_changed_tensor_names_its_node(local):
+    old = numbered(classifier(), ["MatMul_0", "Relu_1", "MatMul_2"])
+    new = numbered(classifier(seed=1), ["node_MatMul_5", "n6", "node_MatMul_7"])
+    found = diff(local, old, new)
+    paths = [each["path"] for each in local.items(f"{M}/versions/1/layers")]
+    assert paths == [".", "MatMul_0", "Relu_1", "MatMul_2"]
+    assert (found["layers"], found["properties"]) == ([], [])
+    assert [(each["name"], each["layer"]) for each in found["tensors"]] == [("w2", "node_MatMul_7")]
+
+
+@pytest.mark.parametrize(
+    ("output", "compatible"), [("batch, 10", True), ("?, 10", True), ("batch, classes", False)]
+)
+def test_a_batch_that_becomes_dynamic_breaks_no_caller(local, output, compatible):
+    old = classifier("float[1, 40] x", "float[1, 10] y")
+    found = diff(local, old, classifier(outputs=f"float[{output}] y"))
+    assert (found["compatible"], found["layers"]) == (compatible, [])
+    assert local.read(f"{M}/diff", **{"from": 2, "to": 1})["compatible"] is False
+
+
+def with_metadata(**entries):
+    model = classifier()
+    for key, value in entries.items():
+        model.metadata_props.add(key=key, value=value)
+    return model
+
+
+@pytest.mark.parametrize("padding", [0, 300])
+def test_swapped_labels_are_another_model(local, padding):
+    names = [f"class {n}" for n in range(padding)]
+    orders = ([*names, "cat", "dog"], [*names, "dog", "cat"])
+    found = diff(local, *(with_metadata(names=str(dict(enumerate(each)))) for each in orders))
+    assert (found["same_model"], found["compatible"]) == (False, False)
+    assert changes(found, "properties") == {"labels": "changed", "metadata.names": "changed"}
+
+
+def test_the_date_of_an_export_is_not_part_of_the_model(local):
+    found = diff(local, with_metadata(date="2024-01-01"), with_metadata(date="2024-01-02"))
+    assert (found["same_model"], changes(found, "properties")) == (
+        True,
+        {"metadata.date": "changed"},
+    )
+
+
+def test_long_values_are_cut_where_they_differ():
+    before, after = display.contrast([1] * 200 + [2], [1] * 200 + [3])
+    assert (before[0], before[-5:], after[-5:]) == ("…", "1, 2]", "1, 3]")

@@ -178,3 +178,63 @@ def test_large_integer_and_sparse_tensors_raise_no_false_alarm():
     )
     model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [20, 20]))
     assert describe(files(model)).warnings == []
+
+
+def reverse_nodes(model):
+    nodes = [onnx.NodeProto.FromString(node.SerializeToString()) for node in model.graph.node]
+    del model.graph.node[:]
+    model.graph.node.extend(nodes[::-1])
+
+
+# ONNX Runtime 1.32 loads each of these.
+LENIENCIES = {
+    "not in the order": reverse_nodes,
+    "wants initializers as inputs": lambda m: setattr(m, "ir_version", 3),
+    "no type or shape is declared for y": lambda m: m.graph.output[0].ClearField("type"),
+    "is declared for x": lambda m: m.graph.input[0].type.tensor_type.ClearField("shape"),
+    "imports no opset for ai.onnx.ml": lambda m: m.graph.node[1].MergeFrom(
+        onnx.NodeProto(op_type="Binarizer", domain="ai.onnx.ml")
+    ),
+    "duplicate keys": lambda m: [m.metadata_props.add(key="a", value="b") for _ in range(2)],
+}
+
+
+@pytest.mark.parametrize("warning", LENIENCIES)
+def test_what_only_the_checker_objects_to_is_a_warning_that_hides_no_damage(warning):
+    model = classifier()
+    LENIENCIES[warning](model)
+    assert warning in " ".join(describe(files(model)).warnings)
+    if warning != "duplicate keys":
+        model.graph.node[0].op_type = "MatMull"
+        with pytest.raises(InvalidModel, match="No Op registered for MatMull"):
+            describe(files(model))
+
+
+def test_the_order_of_nodes_is_no_part_of_the_fingerprint():
+    model = parse(exports.BRANCHING)
+    expected = inspect(files(model)).fingerprint
+    reverse_nodes(model)
+    assert inspect(files(model)).fingerprint == expected
+
+
+def test_a_cycle_is_refused():
+    with pytest.raises(InvalidModel, match="'b'"):
+        describe(files(parse("net (float x) => (float y) { y = Add(x, b) b = Neg(y) }")))
+
+
+def test_an_empty_string_is_a_value():
+    model = parse("net (string x) => (bool y) { y = Equal(x, blank) }")
+    model.graph.initializer.append(onnx.helper.make_tensor("blank", 8, [], [b""]))
+    assert arrays(files(model))["blank"].item() == b""
+
+
+def test_shapes_follow_a_computed_reshape_in_an_old_opset():
+    model = parse("net (float[N, 2, 3] x, float[N, 6] z) => (float[N, 6] y) "
+                  "{ s = Shape(z) r = Reshape(x, s) n = Neg(r) y = Relu(n) }")  # fmt: skip
+    model.opset_import[0].version = 11
+    assert describe(files(model)).layers[3].output_shape == ["N", 6]
+
+
+def test_a_network_without_its_weights_is_pointed_out():
+    model = parse("net (float[1, 2] x, float[2, 2] w) => (float[1, 2] y) { y = MatMul(x, w) }")
+    assert "no weights" in describe(files(model)).warnings[0]

@@ -1,5 +1,6 @@
 """What a reader finds in a model, in terms that hold for every format."""
 
+import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
@@ -100,7 +101,9 @@ class Tensor:
     """What a diff knows it by: its name, or its place where an exporter only numbered it."""
 
     def __post_init__(self) -> None:
-        self.key = self.key or self.name
+        # A model can have 500,000 of these, so equal strings are held once.
+        self.key = self.name if self.key in ("", self.name) else self.key
+        self.dtype = sys.intern(self.dtype)
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,3 +159,9 @@ def show_shape(shape: Sequence[Dimension]) -> str:
     sizes = ["?" if size is None else str(size) for size in shape]
     symbolic = any(isinstance(size, str) for size in shape)
     return (" x " if symbolic else "x").join(sizes) or "a scalar"
+
+
+def is_numbered(name: str, operator: str) -> bool:
+    """Names such as Conv_12 and node_Conv_12, which shift from one export to the next."""
+    stem = name.rstrip("0123456789")
+    return stem != name and stem.strip("_").removeprefix("node").strip("_") in (operator, "", "n")

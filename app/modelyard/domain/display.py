@@ -1,7 +1,9 @@
 """Wording that the command line and the pages share."""
 
 import json
+import sys
 from collections.abc import Iterable, Iterator
+from itertools import zip_longest
 from typing import Any
 
 from modelyard.domain.description import ROOT, Layer, Port, Tensor, show_shape
@@ -36,6 +38,15 @@ def value(found: Any, longest: int = 120) -> str:
     return text if len(text) <= longest else f"{text[: longest - 1]}…"
 
 
+def contrast(before: Any, after: Any, longest: int = 120) -> tuple[str, str]:
+    """Two values, cut so that the first place where they differ shows."""
+    a, b = (value(each, sys.maxsize) for each in (before, after))
+    start = next((n for n, (x, y) in enumerate(zip_longest(a, b)) if x != y), 0) - longest // 4
+    if start > 0 and max(len(a), len(b)) > longest:
+        a, b = f"…{a[start:]}", f"…{b[start:]}"
+    return value(a, longest), value(b, longest)
+
+
 def rules(found: Rules) -> list[str]:
     flags = [
         name for name in ("protected", "compatible", "finite", "inspected") if getattr(found, name)
@@ -67,11 +78,14 @@ def changes(diff: Diff) -> Iterator[tuple[str, str, str, str]]:
         for port in ports:
             yield kind, port.name, port.change, arrow(typed(port.before), typed(port.after))
     for layer in diff.layers:
-        details = [f"{a.name}: {value(a.before)} → {value(a.after)}" for a in layer.attributes]
-        yield "layer", layer.path, layer.change, "; ".join(details) or layer.type
+        details = [f"{a.name}: {' → '.join(contrast(a.before, a.after))}" for a in layer.attributes]
+        name = "(model)" if layer.path == ROOT else layer.path
+        yield "layer", name, layer.change, "; ".join(details) or layer.type
     for tensor in diff.tensors:
         moved = tensor.movement and tensor.movement.relative_change
         detail = arrow(typed(tensor.before), typed(tensor.after))
+        if tensor.layer not in (None, ROOT) and not tensor.name.startswith(f"{tensor.layer}."):
+            detail += f", in {tensor.layer}"
         yield (
             "tensor",
             tensor.name,
@@ -80,10 +94,14 @@ def changes(diff: Diff) -> Iterator[tuple[str, str, str, str]]:
         )
     for file in diff.files:
         yield "file", file.name, file.change, ""
-    for kind, found in (("metric", diff.metrics), ("tag", diff.tags)):
+    for kind, found in (
+        ("property", diff.properties),
+        ("metric", diff.metrics),
+        ("tag", diff.tags),
+    ):
         for each in found:
-            sides = ("" if side is None else value(side) for side in (each.before, each.after))
-            yield kind, each.name, each.change, arrow(*sides)
+            was, now = ("" if side is None else side for side in (each.before, each.after))
+            yield kind, each.name, each.change, arrow(*contrast(was, now))
 
 
 def tree(layers: Iterable[Layer], *, internal: bool = False) -> list[tuple[int, str, Layer]]:

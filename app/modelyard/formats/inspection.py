@@ -1,14 +1,15 @@
 """Finds which of a set of files are the model, and whether it is sound."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 
 from modelyard.domain.chunks import Span
 from modelyard.domain.description import OPAQUE, Card, Description
 from modelyard.domain.versions import FileRole
-from modelyard.errors import InvalidRequest, sample
+from modelyard.errors import InvalidModel, InvalidRequest, sample
 from modelyard.formats import digests, folders, foreign, hadoop
-from modelyard.formats.base import File, Found, InputShapes, blaming
+from modelyard.formats.base import MAX_TENSORS, File, Found, InputShapes, blaming
 from modelyard.formats.finding import find_models
 from modelyard.formats.folders import choice, combining
 from modelyard.formats.folders.folder import Folder
@@ -51,12 +52,15 @@ def inspect(
     format: str | None = None,
     primary: str | None = None,
     stored: Sequence[str] | None = None,
+    described: Callable[[int], object] = lambda rows: None,
 ) -> Inspection:
     """Validate and describe a version's files. Raises InvalidModel with the cause.
 
     Among several models, `format` or `primary`, a path, picks what to describe. For a version that
     was accepted earlier, `stored` is what was chosen then, or empty if that was not recorded. A
     fault that is found outside those models is then only a warning.
+
+    `described` is told the number of layers and tensors, before any values are read.
     """
     by_path = {file.path: file for file in sorted(files, key=lambda file: file.path)}
     check_choice(format, primary, input_shapes)
@@ -66,14 +70,13 @@ def inspect(
 
     folder, meter = Folder(by_path, tolerant=stored is not None), digests.Meter(by_path)
     found = find_models(folder)
-    chosen = choice.choose(found, folder, format, primary, stored)
-    parts = [_describe(each, meter, input_shapes if each is chosen[0] else ()) for each in chosen]
-    models, mains = list(parts), [each.files[0] for each in chosen]
-    for each in found:
-        if each.files[0] not in mains:
-            with folder.judging():
-                models.append(_describe(each, meter, ()))
-    del found, chosen  # They hold what the readers parsed.
+    mains = [each.files[0] for each in choice.choose(found, folder, format, primary, stored)]
+    models = _describe(found, mains, input_shapes, folder)
+    parts = models[: len(mains)]
+    described(sum(len(each.layers) + len(each.tensors) for each in models))
+    for model in models:
+        with blaming(model.files[0]):
+            meter.measure(model)
 
     roles = _roles(by_path, models, parts)
     fingerprints = [digests.fingerprint(part) for part in parts]
@@ -99,11 +102,23 @@ def check_choice(format: str | None, primary: str | None, input_shapes: InputSha
         )
 
 
-def _describe(found: Found, meter: digests.Meter, input_shapes: InputShapes) -> Description:
-    with blaming(found.files[0]):
-        model = found.describe(input_shapes)
-        meter.measure(model)
-    return model
+def _describe(
+    found: list[Found], mains: list[str], input_shapes: InputShapes, folder: Folder
+) -> list[Description]:
+    """Those that were chosen come first. Empties `found`, to let go of what the readers parsed."""
+    places = {path: place for place, path in enumerate(mains)}
+    found.sort(key=lambda each: places.get(each.files[0], len(mains)))
+    models: list[Description] = []
+    tensors = 0
+    while found:
+        each = found.pop(0)
+        with nullcontext() if each.files[0] in places else folder.judging(), blaming(each.files[0]):
+            model = each.describe(() if models else input_shapes)
+            if tensors + len(model.tensors) > MAX_TENSORS:
+                raise InvalidModel(f"with the other models, there are over {MAX_TENSORS:,} tensors")
+            tensors += len(model.tensors)
+            models.append(model)
+    return models
 
 
 def _roles(

@@ -9,9 +9,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
+from functools import cached_property
 from typing import Any
 
-from modelyard.domain.description import Layer
+from modelyard.domain.description import Layer, is_numbered
 from modelyard.domain.diff.changes import Snapshot
 
 _NUMBERED = re.compile(r"(?:.*/)?(\w+)_[0-9]+")
@@ -27,13 +28,13 @@ class Alignment:
         while pending:
             pairs = list(self._match(*pending.pop()))
             self.paths.update(pairs)
-            pending += pairs
-        self._renamed = {a: b for a, b in self.paths.items() if a != b}
+            pending += (pair for pair in pairs if pair[0] in self._sides[0].children)
+        self.renames = any(a != b for a, b in self.paths.items())
         self._longest = max(map(len, self.paths), default=0)
 
     def translate(self, value: Any) -> Any:
         """An old value with the new paths, also where one starts a tensor's name."""
-        if not self._renamed:
+        if not self.renames:
             return value
         if isinstance(value, list):
             return [self.translate(item) for item in value]
@@ -50,9 +51,8 @@ class Alignment:
         named: list[dict[str, Layer]] = [{}, {}]
         unnamed: list[list[Layer]] = [[], []]
         for index, (side, parent) in enumerate(zip(self._sides, parents, strict=True)):
-            for layer in side.children[parent]:
-                numbered = _NUMBERED.fullmatch(layer.path)
-                if numbered and numbered[1] == layer.type.rpartition(".")[2]:
+            for layer in side.children.get(parent, ()):
+                if _is_unnamed(layer):
                     unnamed[index].append(layer)
                 else:
                     named[index][side.local_name(layer)] = layer
@@ -86,12 +86,17 @@ class _Side:
         self._parents = {layer.path: layer.parent for layer in snapshot.layers}
         for layer in snapshot.layers:
             self.children[layer.parent].append(layer)
-        self._digests: dict[str | None, list[str]] = defaultdict(list)
-        for tensor in snapshot.tensors:
+        self._tensors = snapshot.tensors
+
+    @cached_property
+    def _digests(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = defaultdict(list)
+        for tensor in self._tensors:
             path = tensor.layer
             while path:
-                self._digests[path].append(tensor.digest)
+                found[path].append(tensor.digest)
                 path = self._parents.get(path)
+        return found
 
     def local_name(self, layer: Layer) -> str:
         """The path without that of the nearest ancestor that it starts with."""
@@ -108,6 +113,13 @@ class _Side:
         }
         parts = [_kind(layer), settings, self._digests[layer.path]]
         return json.dumps(parts[: precision + 1], sort_keys=True)
+
+
+def _is_unnamed(layer: Layer) -> bool:
+    if not layer.path[-1:].isdigit() or layer.type == "Module":  # `layers.0` is its real name.
+        return False
+    numbered, kind = _NUMBERED.fullmatch(layer.path), _kind(layer)
+    return bool(numbered and numbered[1] == kind) or is_numbered(layer.name, kind)
 
 
 def _kind(layer: Layer) -> str:

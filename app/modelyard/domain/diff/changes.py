@@ -61,6 +61,12 @@ class TensorChange:
     before: Tensor | None
     after: Tensor | None
     movement: Movement | None = None
+    layer: str | None = None
+    """The path of the layer that holds it."""
+
+    def __post_init__(self) -> None:
+        if tensor := self.after or self.before:
+            self.layer = tensor.layer
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +78,7 @@ class Diff:
     reasons: list[str]
     """Why not, or what is not known."""
     same_model: bool | None
-    """Whether the fingerprints are equal."""
+    """Whether the fingerprints are equal, and the labels and metadata that bear on its use."""
     inputs: list[PortChange]
     outputs: list[PortChange]
     layers: list[LayerChange]
@@ -81,3 +87,5 @@ class Diff:
     """By SHA-256, of the files that the layers and tensors do not speak for."""
     metrics: list[Change]
     tags: list[Change]
+    properties: list[Change] = field(default_factory=list)
+    """Of a model as a whole: its task, labels and metadata, and an ONNX graph's opsets."""

@@ -14,6 +14,9 @@ from modelyard.domain.diff.changes import (
     Snapshot,
     TensorChange,
 )
+from modelyard.domain.diff.properties import bears_on_use, properties
+
+_SIGNATURE = ("inputs", "outputs")
 
 
 def compare(old: Snapshot, new: Snapshot) -> Diff:
@@ -21,9 +24,19 @@ def compare(old: Snapshot, new: Snapshot) -> Diff:
     by_name = old.verdict.declared and new.verdict.declared
     layers: list[LayerChange] = []
     tensors: list[TensorChange] = []
+    stated: list[Change] = []
+    same = None
     if a.inspected and b.inspected:
+        stated = _values(properties(a), properties(b))
+        used = any(bears_on_use(each.name, each.change == "changed") for each in stated)
+        same = a.fingerprint == b.fingerprint and not used
         alignment = Alignment(old, new)
-        layers, tensors = list(_layers(old, new, alignment)), list(_tensors(old, new, alignment))
+        for change in _layers(old, new, alignment):
+            if _is_graph(change):
+                stated += _graph_properties(change)
+            else:
+                layers.append(change)
+        tensors = list(_tensors(old, new, alignment))
     files = [
         {
             f.path: f.sha256
@@ -36,7 +49,7 @@ def compare(old: Snapshot, new: Snapshot) -> Diff:
         old.name,
         new.name,
         *compatibility.judge(old, new),
-        same_model=a.fingerprint == b.fingerprint if a.inspected and b.inspected else None,
+        same_model=same,
         inputs=_ports(a.inputs, b.inputs, by_name),
         outputs=_ports(a.outputs, b.outputs, by_name),
         layers=layers,
@@ -44,7 +57,23 @@ def compare(old: Snapshot, new: Snapshot) -> Diff:
         files=_values(*files),
         metrics=_values(old.metrics, new.metrics),
         tags=_values(old.tags, new.tags),
+        properties=stated,
     )
+
+
+def _is_graph(change: LayerChange) -> bool:
+    """The outermost layer of an ONNX model is no node, and only holds facts about the graph."""
+    return change.type == "Graph" and any(
+        each.name in (*_SIGNATURE, "opsets", "@outputs") for each in change.attributes
+    )
+
+
+def _graph_properties(change: LayerChange) -> Iterator[Change]:
+    prefix = "" if change.path == ROOT else f"{change.path}/"
+    for each in change.attributes:
+        if each.name not in _SIGNATURE:  # Those are listed as ports.
+            name = "sources of outputs" if each.name == "@outputs" else each.name
+            yield replace(each, name=prefix + name)
 
 
 def _kind(was: bool, now: bool) -> Kind:
@@ -80,7 +109,10 @@ def _layers(old: Snapshot, new: Snapshot, alignment: Alignment) -> Iterator[Laye
     orders = _orders(old, alignment.paths), _orders(new, before)
     for layer in new.layers:
         if earlier := before.get(layer.path):
-            was = _facts(earlier) | {"@order": orders[0].get(earlier.path)}
+            order = orders[0].get(earlier.path)
+            if not alignment.renames and earlier == layer and order == orders[1].get(layer.path):
+                continue
+            was = _facts(earlier) | {"@order": order}
             facts = _facts(layer) | {"@order": orders[1].get(layer.path)}
             if changed := _values(alignment.translate(was), facts):
                 changed = [replace(each, before=was.get(each.name)) for each in changed]
@@ -113,18 +145,17 @@ def _facts(layer: Layer) -> dict[str, Any]:
 
 
 def _tensors(old: Snapshot, new: Snapshot, alignment: Alignment) -> Iterator[TensorChange]:
-    keys = {tensor.key for tensor in new.tensors}
-    before: dict[str, Tensor] = {}
+    before: dict[str, Tensor | None] = dict.fromkeys(tensor.key for tensor in new.tensors)
     for tensor in old.tensors:
         key, owner = alignment.translate(tensor.key), tensor.layer or ROOT
         # A name that starts with the path of a removed layer may be another layer's now.
         stale = owner not in alignment.paths and key.startswith(owner.partition("/")[0])
-        if key in keys and key not in before and not stale:
+        if key in before and before[key] is None and not stale:
             before[key] = tensor
         else:
             yield TensorChange(tensor.name, "removed", tensor, None)
     for tensor in new.tensors:
-        earlier = before.get(tensor.key)
+        earlier = before[tensor.key]
         if earlier is None:
             yield TensorChange(tensor.name, "added", None, tensor)
         elif earlier.shape != tensor.shape:

@@ -17,7 +17,7 @@ from typing import NamedTuple
 from modelyard.errors import Unavailable
 
 _REUSE_SECONDS = 20  # Less than a process waits for work.
-_UNANSWERED = [b"it crashed or ran out of time", b"it crashed or ran out of time", b""]
+_UNANSWERED = [b"it crashed or ran out of time", b"it crashed or ran out of time", b"", b""]
 
 
 class Outcome(NamedTuple):
@@ -73,9 +73,9 @@ def check(model: bytes) -> Outcome:
         process = _take()
         with suppress(EOFError, OSError):
             process.pipe.send_bytes(model)
-            while len(answers) < 3:
+            while len(answers) < len(_UNANSWERED):
                 answers.append(process.pipe.recv_bytes())
-        if len(answers) == 3:
+        if len(answers) == len(_UNANSWERED):
             process.last_used = time.monotonic()
             _idle.append(process)
         else:
@@ -83,8 +83,8 @@ def check(model: bytes) -> Outcome:
             process.end()
             if status >= 0 or status in (-9, -15):  # Not the model's doing.
                 raise Unavailable(f"the ONNX checker ended with status {status}; try again")
-    error, complaint, graph = answers + _UNANSWERED[len(answers) :]
-    return Outcome(_short(error), _short(complaint), graph)
+    error, complaint, graph, more = answers + _UNANSWERED[len(answers) :]
+    return Outcome(_short(error), _short(complaint), graph + more)  # Protobuf merges them.
 
 
 def _take() -> _Process:

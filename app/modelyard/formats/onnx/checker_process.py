@@ -1,4 +1,4 @@
-"""The program that `checker` runs. For each model on its input it writes three answers."""
+"""The program that `checker` runs. For each model on its input it writes four answers."""
 
 import resource
 import signal
@@ -8,9 +8,11 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 
 import onnx
+import onnx.version_converter
 
 SECONDS_PER_STEP = 60
 MEMORY_BYTES = 2 << 30
+PROPAGATING_OPSET = 14
 
 
 def attempt(step: Callable[[], bytes]) -> tuple[bytes, bytes]:
@@ -32,11 +34,24 @@ def infer(model: bytes, strict: bool) -> bytes:
     return bytes(inferred.graph.SerializeToString())
 
 
+def infer_upgraded(data: bytes) -> bytes:
+    """Only in later opsets does a Reshape learn its shape from the nodes that compute it."""
+    model = onnx.ModelProto.FromString(data)
+    old = any(not each.domain and each.version < PROPAGATING_OPSET for each in model.opset_import)
+    if not (old and any(node.op_type == "Shape" for node in model.graph.node)):
+        return b""
+    model = onnx.version_converter.convert_version(model, PROPAGATING_OPSET)
+    del model.graph.value_info[:]
+    graph = onnx.shape_inference.infer_shapes(model, data_prop=True).graph
+    return bytes(onnx.GraphProto(value_info=graph.value_info).SerializeToString())
+
+
 def answer(model: bytes, pipe: Connection) -> None:
     pipe.send_bytes(attempt(lambda: onnx.checker.check_model(model) or b"")[1])  # type: ignore[func-returns-value]
     graph, complaint = attempt(lambda: infer(model, strict=True))
     pipe.send_bytes(b"" if b"from external tensors" in complaint else complaint)
     pipe.send_bytes(graph or attempt(lambda: infer(model, strict=False))[0])
+    pipe.send_bytes(attempt(lambda: infer_upgraded(model))[0])
 
 
 if __name__ == "__main__":

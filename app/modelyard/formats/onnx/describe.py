@@ -1,27 +1,31 @@
 """Checks an ONNX model, and puts it in format-neutral terms."""
 
-from collections.abc import Iterator
+import re
 from dataclasses import asdict
 from typing import Any
 
 import onnx
+from blake3 import blake3
 
 from modelyard.domain.description import ROOT, Description, Layer, show_shape
 from modelyard.errors import InvalidModel, sample
 from modelyard.formats.base import InputShapes
-from modelyard.formats.naming import printable
-from modelyard.formats.onnx import checker, types
-from modelyard.formats.onnx.layers import DEFAULT_DOMAINS, Layers
-from modelyard.formats.onnx.structure import Structure, all_nodes
+from modelyard.formats.folders.folder import abridge
+from modelyard.formats.naming import MAX_NAME_LENGTH, printable
+from modelyard.formats.onnx import checker, repairs, types
+from modelyard.formats.onnx.layers import Layers
+from modelyard.formats.onnx.structure import Structure
 
 _MAX_METADATA = 100
-_NEWEST_OPSETS: dict[str, int] = {
-    domain or "ai.onnx": versions[1]
-    for domain, versions in onnx.defs.C.schema_version_map().items()
-}
-# ONNX Runtime's optimizer writes these operators of its own into the default domain.
-_RUNTIME_OPERATORS = {"SimplifiedLayerNormalization": 2**63, "LayerNormalization": 17}
-_RUNTIME_DOMAIN = "com.microsoft"
+_LABEL_KEYS = re.compile(
+    r"(class|label)[-_ ]?(names|labels|map|list)|names|labels|classes|id2label"
+)
+_WEIGHTED = ("Conv", "ConvTranspose", "Gemm", "MatMul", "LSTM", "GRU", "RNN", "BatchNormalization")
+# The objections that ONNX Runtime shares, since it has the same code check each node.
+_FATAL = re.compile(
+    r"Bad node spec|No Op registered|is deprecated|single static assignment|opset_import|"
+    r"ir_version|crashed|topologically sorted"
+)
 
 
 def describe(structure: Structure, input_shapes: InputShapes = ()) -> Description:
@@ -29,7 +33,10 @@ def describe(structure: Structure, input_shapes: InputShapes = ()) -> Descriptio
     opsets = {printable(each.domain) or "ai.onnx": each.version for each in model.opset_import}
     inputs = [types.port(each) for each in _inputs(graph)]
     outputs = [types.port(each) for each in graph.output]
+    disorder = list(repairs.sort_nodes(model))
     inferred, warnings = _check(model, opsets, input_shapes)
+    if not (structure.tensors or _needs_no_tensors(model)):
+        warnings.append("it has no weights, as when it is exported without its parameters")
 
     declared = {"inputs": list(map(asdict, inputs)), "outputs": list(map(asdict, outputs))}
     root = Layer(ROOT, printable(graph.name), "Graph", attributes=declared | {"opsets": opsets})
@@ -39,8 +46,10 @@ def describe(structure: Structure, input_shapes: InputShapes = ()) -> Descriptio
         "ir_version": model.ir_version,
         "opsets": opsets,
         "producer": printable(f"{model.producer_name} {model.producer_version}".strip()) or None,
-        "metadata": {printable(each.key): printable(each.value) for each in metadata},
+        "metadata": {printable(each.key): _shown(each.value) for each in metadata},
     }
+    if labels := [each.value for each in metadata if _LABEL_KEYS.fullmatch(str(each.key).lower())]:
+        details["labels"] = _labels(str(labels[0]))
     return Description(
         format="onnx",
         files=structure.files,
@@ -51,10 +60,28 @@ def describe(structure: Structure, input_shapes: InputShapes = ()) -> Descriptio
         inputs=inputs,
         outputs=outputs,
         details=details,
-        warnings=warnings,
+        warnings=disorder + warnings,
         declared=True,
         ordered=False,
+        shown_paths=found.shown_paths(),
     )
+
+
+def _shown(value: str) -> str:
+    """Two values that differ anywhere still differ."""
+    digest = blake3(ascii(value).encode()).hexdigest(8)
+    return printable(value) + (f"… ({digest})" if len(value) > MAX_NAME_LENGTH else "")
+
+
+def _labels(value: str) -> list[str]:
+    """From a list or a mapping by number, as JSON or Python writes it, or from plain words."""
+    quoted = re.findall(r"""(?:"([^"]*)"|'([^']*)')(\s*:)?""", value)
+    names = [a or b for a, b, is_key in quoted if not is_key]
+    return abridge(names or [each.strip() for each in re.split(r"[,;\n]", value) if each.strip()])
+
+
+def _needs_no_tensors(model: onnx.ModelProto) -> bool:
+    return all(node.op_type not in _WEIGHTED for node in repairs.every_node(model))
 
 
 def _inputs(graph: onnx.GraphProto) -> list[onnx.ValueInfoProto]:
@@ -70,48 +97,32 @@ def _check(
     """Run the checker and shape inference on a copy that they can judge."""
     model, warnings = onnx.ModelProto(), []
     model.CopyFrom(original)
-    used = {node.domain or "ai.onnx" for node in _every_node(model)}
-    newer = [f"{d} {v}" for d, v in opsets.items() if d in used and v > _NEWEST_OPSETS.get(d, v)]
+    used = {node.domain or "ai.onnx" for node in repairs.every_node(model)}
+    newer = [
+        f"{d} {v}" for d, v in opsets.items() if d in used and v > repairs.NEWEST_OPSETS.get(d, v)
+    ]
     if model.ir_version > onnx.IR_VERSION:
         newer.append(f"IR version {model.ir_version}")
         model.ir_version = onnx.IR_VERSION
     if newer:
         warnings.append(f"uses {sample(newer)}, newer than onnx {onnx.__version__} knows")
-    if custom := _custom_operators(model, opsets):
-        warnings.append(f"operators outside the ONNX standard are not checked: {sample(custom)}")
+    warnings += [*repairs.settle_domains(model), *repairs.complete_graphs(model)]
     if input_shapes:
         _bind(_inputs(model.graph), input_shapes)
 
     error, complaint, inferred = checker.check(model.SerializeToString())
-    if error and not (newer and opsets):
+    if error and (completed := repairs.with_complete_ports(model)):
+        error = checker.check(completed.SerializeToString()).error
+    if error and _FATAL.search(error) and not (newer and opsets):
         raise InvalidModel(f"the ONNX checker refuses it: {error}")
     if error:
-        warnings.append(f"the ONNX checker, which may be too old to tell, says: {error}")
+        doubt = ", which may be too old to tell," if newer else ""
+        warnings.append(f"the ONNX checker{doubt} says: {error}")
     elif complaint and input_shapes and not _check(original, opsets, ())[1][len(warnings) :]:
         raise InvalidModel(f"input_shape does not fit: {complaint}")
     elif complaint:
         warnings.append(f"shape inference failed: {complaint}")
     return onnx.GraphProto.FromString(inferred), warnings
-
-
-def _custom_operators(model: onnx.ModelProto, opsets: dict[str, int]) -> list[str]:
-    """Also moves ONNX Runtime's operators to its own domain, where the checker lets them be."""
-    defined = {(function.domain, function.name) for function in model.functions}
-    found = set()
-    for node in _every_node(model):
-        default = node.domain in DEFAULT_DOMAINS
-        if default and 0 < opsets.get("ai.onnx", 0) < _RUNTIME_OPERATORS.get(node.op_type, 0):
-            node.domain, default = _RUNTIME_DOMAIN, False
-            if all(each.domain != _RUNTIME_DOMAIN for each in model.opset_import):
-                model.opset_import.add(domain=_RUNTIME_DOMAIN, version=1)
-        if not (default or node.domain in _NEWEST_OPSETS or (node.domain, node.op_type) in defined):
-            found.add(printable(f"{node.domain}.{node.op_type}"))
-    return sorted(found)
-
-
-def _every_node(model: onnx.ModelProto) -> Iterator[onnx.NodeProto]:
-    for nodes in (model.graph.node, *(function.node for function in model.functions)):
-        yield from all_nodes(nodes)
 
 
 def _bind(inputs: list[onnx.ValueInfoProto], input_shapes: InputShapes) -> None:

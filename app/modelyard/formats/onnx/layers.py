@@ -11,15 +11,22 @@ import numpy as np
 import onnx
 from blake3 import blake3
 
-from modelyard.domain.description import ROOT, Edge, Layer, Placement, Tensor, TensorRole
+from modelyard.domain.description import (
+    ROOT,
+    Edge,
+    Layer,
+    Placement,
+    Tensor,
+    TensorRole,
+    is_numbered,
+)
 from modelyard.errors import InvalidModel
 from modelyard.formats import values
 from modelyard.formats.base import MAX_LAYERS, MAX_TENSORS
 from modelyard.formats.naming import UniqueNames, number, printable
 from modelyard.formats.onnx import types
+from modelyard.formats.onnx.repairs import DEFAULT_DOMAINS
 from modelyard.formats.onnx.structure import Structure, Values, subgraphs
-
-DEFAULT_DOMAINS = ("", "ai.onnx")
 
 _SHOWN_ELEMENTS = 64  # A larger tensor in an attribute is listed with the tensors.
 _SHOWN_ITEMS = 1000
@@ -46,6 +53,7 @@ class Layers:
         self.tensors: list[Tensor] = []
         self.placements: dict[str, Placement] = {}
         self._structure = structure
+        self._numbered: dict[str, str] = {}  # What precedes the name in each such path.
         self._paths = UniqueNames("nodes", MAX_LAYERS)
         self._names = UniqueNames("tensors", MAX_TENSORS)
         self._paths.claim(ROOT)
@@ -62,6 +70,25 @@ class Layers:
             for default in function.attribute_proto:
                 layer.attributes[printable(default.name)] = self._attribute(default, layer)
         self._count_parameters()
+
+    def shown_paths(self) -> dict[str, str]:
+        """Paths with the names that the file has, for nodes that an exporter only numbered."""
+        if not self._numbered:
+            return {}
+        unique, shown = UniqueNames("nodes", MAX_LAYERS), {ROOT: ROOT}
+        unique.claim(ROOT)
+        # A node without a name is numbered too, and gives way to those that have one.
+        named = {each.name for each in self.layers if each.parent == ROOT}
+        for layer in self.layers[1:]:
+            path, parent = layer.path, layer.parent or ROOT
+            if layer.path in self._numbered:
+                path = self._numbered[path] + layer.name
+            elif not layer.name and path in named:
+                path = f"unnamed/{path}"
+            if parent != ROOT:
+                path = shown[parent] + path.removeprefix(parent)
+            shown[layer.path] = unique.claim(path)
+        return {old: new for old, new in shown.items() if old != new}
 
     def _graph(
         self,
@@ -90,7 +117,7 @@ class Layers:
             parent.attributes[f"@shape{where}/{printable(name)}"] = list(sparse.dims)
             indices = self._tensor(f"{name}:indices", sparse.indices, "constant")
             scope[name] = _Value(tensors=(self._tensor(name, sparse.values, "parameter"), indices))
-        known = {each.name: each.type for each in (*inferred.value_info, *inferred.output)}
+        known = types.most_specific((*inferred.value_info, *inferred.output))
         twins = list(inferred.node) if len(inferred.node) == len(graph.node) else []
         self._nodes(graph.node, known, parent, prefix, scope, twins)
         parent.attributes[f"@outputs{where}"] = _outputs(
@@ -111,12 +138,14 @@ class Layers:
         for index, node in enumerate(nodes):
             operator, name = printable(node.op_type), printable(node.name)
             segment = name
-            if not name or _is_numbered(name, operator):
+            if not name or is_numbered(name, operator):
                 counts[operator] += 1
                 segment = f"{operator}_{counts[operator]}"
             domain = "" if node.domain in DEFAULT_DOMAINS else f"{printable(node.domain)}."
             layer = Layer(self._paths.claim(prefix + segment), name, domain + operator, parent.path)
             self.layers.append(layer)
+            if name and name != segment:
+                self._numbered[layer.path] = prefix
             self._connect(layer, node, scope)
             for attribute in node.attribute:
                 layer.attributes[printable(attribute.name)] = self._attribute(attribute, layer)
@@ -211,12 +240,6 @@ def _outputs(names: Iterable[str], scope: ChainMap[str, _Value]) -> list[Any]:
     if missing := [name for name in names if name not in scope]:
         raise InvalidModel(f"nothing produces the output {missing[0][:200]!r}")
     return [scope[name].show() for name in names]
-
-
-def _is_numbered(name: str, operator: str) -> bool:
-    """Names such as Conv_12 and node_Conv_12, which shift from one export to the next."""
-    stem = name.rstrip("0123456789")
-    return stem != name and stem.strip("_").removeprefix("node").strip("_") in (operator, "", "n")
 
 
 def _listed(found: Values) -> list[Any]:

@@ -27,6 +27,7 @@ _SPARSE_INDICES = ("SparseTensorProto", 2)  # The checker reads these.
 _MAX_DEPTH = 100
 _MAX_MISSING = 1000
 _RAW = TensorProto.RAW_DATA_FIELD_NUMBER
+_STRINGS = TensorProto.STRING_DATA_FIELD_NUMBER  # An empty one is a value.
 _PAYLOADS = {
     field.number: field.name
     for field in TensorProto.DESCRIPTOR.fields
@@ -125,7 +126,9 @@ class _Stripper:
         place = f"tensor {tensor.name[:200]!r}"
         try:
             with blaming(place):
-                found = self._locate(tensor, {n: r for n, r in runs.items() if r.end > r.start})
+                found = self._locate(
+                    tensor, {n: r for n, r in runs.items() if r.end > r.start or n == _STRINGS}
+                )
         except _Missing as missing:
             path, complaint = missing.args
             if len(self.missing) < _MAX_MISSING:

@@ -1,5 +1,7 @@
 """ONNX's value types as a dtype and a shape."""
 
+from collections.abc import Iterable
+
 import onnx
 
 from modelyard.domain.description import Dimension, Port
@@ -44,3 +46,17 @@ def _dimension(dimension: onnx.TensorShapeProto.Dimension, inferred: bool) -> Di
         return int(dimension.dim_value) if dimension.dim_value >= 0 else None
     symbol = printable(dimension.dim_param)
     return None if not symbol or (inferred and symbol.startswith("unk__")) else symbol
+
+
+def most_specific(values: Iterable[onnx.ValueInfoProto]) -> dict[str, onnx.TypeProto]:
+    """By name. Of two inferences for one value, the one that tells more of its shape."""
+
+    def told(kind: onnx.TypeProto) -> int:
+        sizes = shape(kind, inferred=True)
+        return -1 if sizes is None else len(sizes) - sizes.count(None)
+
+    found: dict[str, onnx.TypeProto] = {}
+    for value in values:
+        if value.name not in found or told(value.type) >= told(found[value.name]):
+            found[value.name] = value.type
+    return found
