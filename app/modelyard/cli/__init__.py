@@ -79,6 +79,8 @@ def _options(
 
 
 def main() -> None:
+    if sys.platform == "win32":  # A pipe there would have a code page that lacks most scripts.
+        sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         try:
             app(prog_name="modelyard")
@@ -97,6 +99,14 @@ def main() -> None:
 
 
 def _in_our_words(error: errors.ModelyardError) -> str:
-    if "Authorization: Bearer" in error.detail:
+    """With the advice that fits a command line."""
+    facts = error.facts
+    if isinstance(error, errors.Unauthenticated) and facts.get("missing") == "token":
         return "there is no token: run `modelyard login URL`, or set MODELYARD_TOKEN"
-    return error.detail.replace("with format=opaque", "with --format opaque")
+    if facts.get("storable") and "cause" in facts:
+        return f"{facts['cause']}; to store the files uninspected, push them with --format opaque"
+    if "own_files" in facts:
+        return f"{error.detail}; move them away, or pull with --force"
+    if "link" in facts:
+        return f"{error.detail}, with --include or --exclude"
+    return error.detail

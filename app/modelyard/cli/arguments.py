@@ -23,6 +23,19 @@ Format = Annotated[
 Primary = Annotated[str | None, typer.Option(help="The model file to describe, of several.")]
 
 
+Include = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="GLOB", help="Take these even if hidden, excluded, or a link out of the folder."
+    ),
+]
+
+
+Exclude = Annotated[
+    list[str] | None, typer.Option(metavar="GLOB", help="Leave these out of a folder.")
+]
+
+
 Many = Annotated[list[str] | None, typer.Option(help="Repeatable.")]
 
 

@@ -131,15 +131,17 @@ def _snapshot(sources: list[str], *, local: bool = False, **options: Any) -> "Sn
         contents = list(connected.layers(name)), list(connected.tensors(name))
         return Snapshot(name, version, contents[0], contents[1], version.metrics, version.tags)
 
-    from modelyard.client import gathering
+    from modelyard.client.files import Selection
     from modelyard.formats import File, examine
 
-    def attempt(files: gathering.Files) -> Snapshot:
+    chosen = Selection(sources, note)
+
+    def attempt() -> Snapshot:
         verdict, inspection = examine(
-            [File.open(path, name) for name, path in files.items()], parse_options(**options)
+            [File.open(path, name) for name, path in chosen.files.items()], parse_options(**options)
         )
         return Snapshot(
             sources[0], verdict, inspection.description.layers, inspection.description.tensors
         )
 
-    return gathering.completing(gathering.gather(sources, note), attempt, note)
+    return chosen.completing(attempt)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from modelyard.cli.arguments import Format, InputShapes, Pairs, Primary
+from modelyard.cli.arguments import Exclude, Format, Include, InputShapes, Pairs, Primary
 from modelyard.cli.output import Json, Model, client, emit, group, note, progress
 from modelyard.errors import Conflict, NotFound
 
@@ -26,6 +26,8 @@ def push(
     parent: Annotated[list[str] | None, typer.Option(help="A version it was made from.")] = None,
     format: Format = None,
     primary: Primary = None,
+    include: Include = None,
+    exclude: Exclude = None,
     repository: Annotated[str | None, typer.Option(help="In CI, these three are found.")] = None,
     commit: str | None = None,
     run: str | None = None,
@@ -57,6 +59,8 @@ def push(
             parents=parent or (),
             format=format,
             primary=primary,
+            include=include or (),
+            exclude=exclude or (),
             repository=repository,
             commit=commit,
             run=run,

@@ -1,11 +1,14 @@
 """What the parts of the client share: the connection, and how names become routes."""
 
-from typing import Self, TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from modelyard.client import ci, credentials
 from modelyard.client.transport import Transport
 from modelyard.domain.access import NewToken
 from modelyard.domain.names import ModelName, parse_name, parse_version
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 T = TypeVar("T")
 
@@ -20,7 +23,7 @@ class Connection:
         if not token:
             self.http.token_for = ci.Logins(url, self._exchange).token_for
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *_: object) -> None:

@@ -7,15 +7,14 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from contextlib import closing, nullcontext, suppress
 from functools import partial
 from urllib.parse import quote
-
-import urllib3
 
 from modelyard.client import credentials
 from modelyard.disk import write_privately
 from modelyard.errors import ModelyardError, Unauthenticated
+from modelyard.network import Network
 
 LOGIN_PATH = "/auth/oidc"
 RENEW_SECONDS = 1800
@@ -81,12 +80,11 @@ def _log_in(url: str, namespace: str, exchange: Callable[[str], str]) -> str | N
     if endpoint := os.environ.get("ACTIONS_ID_TOKEN_REQUEST_URL"):
         audience = quote(os.environ.get("MODELYARD_OIDC_AUDIENCE") or "modelyard", safe="")
         bearer = {"Authorization": f"Bearer {os.environ.get('ACTIONS_ID_TOKEN_REQUEST_TOKEN')}"}
+        with closing(Network(read_seconds=30)) as network:
+            answer = network.request("GET", f"{endpoint}&audience={audience}", headers=bearer)
         try:
-            answer = urllib3.request(
-                "GET", f"{endpoint}&audience={audience}", headers=bearer, timeout=30
-            )
             assertion = str(json.loads(answer.data)["value"])
-        except (urllib3.exceptions.HTTPError, ValueError, KeyError):
+        except (ValueError, KeyError, TypeError):
             raise Unauthenticated("GitHub gave the job no OIDC token") from None
         return exchange(assertion)
     return None

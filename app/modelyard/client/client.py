@@ -1,18 +1,22 @@
 """The client: pushing and pulling, and every other part put together."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict
 
-from modelyard.client import ci, gathering, pulling, pushing
+from modelyard.client import ci
 from modelyard.client.access import Access
 from modelyard.client.aliases import Aliases
 from modelyard.client.events import Events
-from modelyard.client.gathering import Location
+from modelyard.client.files import Location, Notify, Selection
+from modelyard.client.pull import Pulled, pull
+from modelyard.client.push import push
 from modelyard.client.retention import RetentionRules
+from modelyard.client.sessions import Progress, Pushed
 from modelyard.client.trash import Trash
 from modelyard.client.versions import Versions
+from modelyard.client.watch import watch
 from modelyard.domain.options import Imported, PushOptions, Source, write_options
 from modelyard.domain.versions import QuantizedVersion, Version
 
@@ -49,7 +53,7 @@ def _silent(*_: object) -> None:
 def _texts(options: Options) -> dict[str, str | list[str]]:
     given: dict[str, Any] = dict(options)
     # A version that comes from elsewhere was not made by this CI job.
-    found = {} if given.get("origin") or given.get("source") else ci.source()
+    found = {} if any(map(given.get, ("origin", "imported", "source"))) else ci.source()
     said = {name: text for name in ("repository", "commit", "run") if (text := given.pop(name, ""))}
     return found | write_options(PushOptions(**given)) | said
 
@@ -59,24 +63,51 @@ class Client(Versions, Aliases, Trash, RetentionRules, Access, Events):
         self,
         model: str,
         *paths: Location,
+        include: Sequence[str] = (),
+        exclude: Sequence[str] = (),
+        everything: bool = False,
         idempotency_key: str | None = None,
-        progress: pushing.Progress = _silent,
-        notify: Callable[[str], object] = _silent,
+        progress: Progress = _silent,
+        notify: Notify = _silent,
         **options: "Unpack[Options]",
-    ) -> pushing.Pushed:
-        """Make a version of files and folders. After a failure, a rerun sends only the rest."""
-        attempt = partial(
-            pushing.push, self.http, self._model(model), _texts(options), idempotency_key, progress
+    ) -> Pushed:
+        """Make a version of files and folders. After a failure, a rerun sends only the rest.
+
+        With `everything`, no file of a folder is skipped, and every link is followed.
+        """
+        path, texts = self._model(model), _texts(options)
+        chosen = Selection(paths, notify, include=include, exclude=exclude, everything=everything)
+        return chosen.completing(
+            lambda: push(self.http, path, chosen, texts, idempotency_key, progress, notify)
         )
-        return gathering.completing(gathering.gather(paths, notify), attempt, notify)
 
     def pull(
-        self, version: str, folder: Location, progress: pushing.Progress = _silent
-    ) -> pulling.Pulled:
-        """Write the version's files into a folder, in place of those that an earlier pull wrote."""
+        self,
+        version: str,
+        folder: Location,
+        progress: Progress = _silent,
+        *,
+        force: bool = False,
+        only: Sequence[str] | None = None,
+    ) -> Pulled:
+        """Write the version's files into a folder, in place of those of an earlier version.
+
+        `force` replaces files of the user's own too. `only` names the files and folders to pull.
+        """
         found = self.resolve(version)
-        path = self._version(f"{found.model}@{found.number}")  # An alias may move meanwhile.
-        return pulling.pull(self.http, path, found, Path(folder), progress)
+        return pull(self.http, found, Path(folder), progress, force=force, only=only)
+
+    def watch(
+        self,
+        version: str,
+        folder: Location,
+        interval: float = 5,
+        progress: Progress = _silent,
+        notify: Notify = _silent,
+    ) -> Iterator[Pulled]:
+        """Keep a folder at an alias for as long as this is iterated. Yields after each switch."""
+        resolve = partial(self.resolve, version)
+        return watch(self.http, resolve, Path(folder), interval, progress, notify)
 
     def quantize(self, version: str, **options: "Unpack[Options]") -> QuantizedVersion:
         """`options` are those of `push` that describe a version."""

@@ -28,10 +28,16 @@ def state_folder() -> Path:
 def resolve(url: str | None, token: str | None) -> tuple[str, str | None]:
     """The arguments, then the environment, then the last login, then a server on this machine."""
     url, token = url or os.environ.get("MODELYARD_URL"), token or os.environ.get("MODELYARD_TOKEN")
-    known = {} if url and token else _local_servers() | _logins()
-    url = normalize(url or next(reversed(known), DEFAULT_URL))
-    token = token or known.get(url) or known.get(url.replace("//localhost:", "//127.0.0.1:"))
+    url = normalize(url or next(reversed(_local_servers() | _logins()), DEFAULT_URL))
+    token = token or saved_token(url)
     return url, token and token.strip()
+
+
+def saved_token(url: str) -> str | None:
+    """That of a login, or of a server on this machine, for exactly this normalized URL."""
+    known = _local_servers() | _logins()
+    token = known.get(url) or known.get(url.replace("//localhost:", "//127.0.0.1:"))
+    return token and token.strip()
 
 
 def normalize(url: str) -> str:

@@ -3,11 +3,10 @@
 import json
 import random
 import time
-import urllib.request
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 from typing import Any, TypeVar
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 import urllib3
 from pydantic import TypeAdapter
@@ -15,13 +14,14 @@ from pydantic_core import to_json
 
 from modelyard import __version__, errors
 from modelyard.domain.paging import MAX_LIMIT, Page
+from modelyard.network import Network, NoAnswer
 
 T = TypeVar("T")
 
 PARALLEL = 6
 
 _PASSING_CODES = ("unavailable", "too_many_requests", "stalled", "digest_mismatch")
-_TIMEOUT = urllib3.Timeout(connect=10, read=600)
+_READ_SECONDS = 600  # The server may be at work on a large model before it answers.
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
 
@@ -30,16 +30,10 @@ class Transport:
     def __init__(self, url: str, token: str | None, attempts: int) -> None:
         self.url, self.token, self._attempts = url, token, attempts
         self.token_for: Callable[[str], str | None] = lambda path: self.token
-        parts = urlsplit(url)
-        proxy = urllib.request.getproxies().get(parts.scheme)
-        local = parts.hostname in ("localhost", "127.0.0.1", "::1")
-        options: dict[str, Any] = {"maxsize": PARALLEL, "timeout": _TIMEOUT, "retries": False}
-        self._pool = urllib3.PoolManager(**options)
-        if proxy and not local and not urllib.request.proxy_bypass(parts.netloc):
-            self._pool = urllib3.ProxyManager(proxy, **options)
+        self.network = Network(PARALLEL, _READ_SECONDS)
 
     def close(self) -> None:
-        self._pool.clear()
+        self.network.close()
 
     def send(
         self,
@@ -52,7 +46,7 @@ class Transport:
         repeatable: bool | None = None,
     ) -> urllib3.BaseHTTPResponse:
         """`body` is bytes, or else goes as JSON. Unless told, only GET is repeated once sent."""
-        sent = {"User-Agent": f"modelyard/{__version__}", **(headers or {})}
+        sent = dict(headers or {})
         if token := self.token_for(path):
             if not (token.isascii() and token.isprintable()):
                 raise errors.Unauthenticated("the token has characters that no token has")
@@ -69,32 +63,31 @@ class Transport:
         attempt = 0
         while True:
             attempt += 1
+            pause = min(10, 0.2 * 2 ** (attempt - 1))
             try:
-                response = self._pool.request(method, url, body=body, headers=sent, redirect=False)
-            except (urllib3.exceptions.HTTPError, ValueError) as failure:
-                cause = failure.__cause__ or failure
-                error: errors.ModelyardError = errors.Unavailable(
-                    f"cannot reach {self.url}: {cause}"
-                )
-                unsent = isinstance(failure, urllib3.exceptions.ConnectTimeoutError)
-                again = (repeatable or unsent) and not isinstance(
-                    failure, ValueError | urllib3.exceptions.SSLError
-                )
+                response = self.network.request(method, url, body, sent)
+            except NoAnswer as failure:
+                error: errors.ModelyardError = failure
+                again = (repeatable or not failure.sent) and not failure.lasting
             else:
                 if response.status < 300:
                     return response
                 error = _error(response, self.url)
+                if response.status == 401 and not token:
+                    error.facts["missing"] = "token"
                 again = response.status == 429 or (repeatable and error.code in _PASSING_CODES)
+                if (asked := response.headers.get("Retry-After", "")).isdecimal():
+                    pause = max(pause, min(30, int(asked)))
             if not again or attempt >= self._attempts:
                 raise error
-            time.sleep(min(10, 0.2 * 2 ** (attempt - 1)) * random.uniform(1, 1.5))
+            time.sleep(pause * random.uniform(1, 1.5))
 
     def call(self, kind: type[T], method: str, path: str, *args: Any, **options: Any) -> T:
         return self.parse(kind, self.send(method, path, *args, **options).data)
 
     def parse(self, kind: type[T], data: bytes) -> T:
         try:
-            parsed: T = _adapter(kind).validate_json(data, extra="ignore")
+            parsed: T = _adapter(kind).validate_json(data)
         except ValueError:
             raise errors.Unavailable(
                 f"{self.url} does not answer as Modelyard {__version__} does"
@@ -118,7 +111,7 @@ def _error(response: urllib3.BaseHTTPResponse, url: str) -> errors.ModelyardErro
     status, moved = response.status, response.headers.get("Location")
     kind = (
         errors.Unavailable
-        if status >= 500
+        if status >= 500 or status == 408
         else errors.TooLarge
         if status == 413
         else errors.InvalidRequest

@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import datetime, timezone
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,8 +15,8 @@ from modelyard.errors import InvalidRequest
 
 MAX_DESCRIPTION_LENGTH = 50_000
 MAX_PAIRS = 2_000
-MAX_KEY_LENGTH = 250  # This and the next are what MLflow's registry allows.
-MAX_VALUE_LENGTH = 100_000
+MAX_KEY_LENGTH = 300  # MLflow allows 250, and an import puts a prefix before some names.
+MAX_VALUE_LENGTH = 100_000  # As in MLflow's registry.
 MAX_PAIRS_LENGTH = 200_000
 MAX_INPUTS = 100
 MAX_MARKED_PATHS = 10_000
@@ -154,10 +154,9 @@ def parse_shape(text: str) -> InputShape:
 def parse_time(text: str) -> datetime:
     """ISO 8601, in UTC unless it says otherwise. A query string turns `+` into a space."""
     try:
-        time = datetime.fromisoformat(
-            re.sub(r"(:[0-9.]+) (\d\d:?\d\d)$", r"\1+\2", text.strip().upper())
-        )
-        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+        spelt = re.sub(r"(:[0-9.]+) (\d\d:?\d\d)$", r"\1+\2", text.strip().upper())
+        time = datetime.fromisoformat(spelt.replace("Z", "+00:00"))  # Python 3.10 lacks the Z.
+        return time.astimezone(timezone.utc) if time.tzinfo else time.replace(tzinfo=timezone.utc)
     except (ValueError, OverflowError):
         raise InvalidRequest(
             f"write the time {text[:100]!r} as in 2027-01-31 or 2027-01-31T09:30:00Z"

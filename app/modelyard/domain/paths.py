@@ -12,13 +12,6 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _UNDECODED = re.compile(r"[\ud800-\udfff\ufffd]")
 _ABSOLUTE = re.compile(r"/|[A-Za-z]:")
 
-LITTER = (
-    *(".git", ".hg", ".svn", ".cache", "__pycache__", ".ipynb_checkpoints", ".env", ".*.part"),
-    *(".ds_store", "._*", "__macosx", ".spotlight-v100", ".trashes", "thumbs.db", "desktop.ini"),
-    "*:zone.identifier",
-)
-"""What a push of a folder leaves out, in any letter case."""
-
 _LITTER = r"__pycache__|__macosx|thumbs\.db|desktop\.ini|.*:zone\.identifier"
 _HIDDEN_BUT_KEPT = (
     r"gitattributes|gitignore|gitkeep|keep"
@@ -31,12 +24,6 @@ SKIPPED_NAME = rf"^(?:{_LITTER}|\.(?!(?:{_HIDDEN_BUT_KEPT})$).*)$"
 
 Hidden files are where secrets live. The upload page reads this as a JavaScript expression.
 """
-
-FOREIGN_WEIGHTS = (
-    *(".bin", ".ckpt", ".gguf", ".h5", ".hdf5", ".joblib", ".keras", ".mlmodel", ".msgpack"),
-    *(".npz", ".onnx_data", ".ort", ".ot", ".pb", ".pickle", ".pkl", ".pt", ".pth", ".tflite"),
-)
-"""Extensions of weights in formats that Modelyard does not read."""
 
 
 def is_skipped(name: str) -> bool:

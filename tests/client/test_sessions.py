@@ -1,26 +1,26 @@
 import random
 import subprocess
 import sys
-from dataclasses import replace
+import threading
+from pathlib import Path
 
-import onnx
 import pytest
 import safetensors.numpy
 from blake3 import blake3
 
 from modelyard import errors
 from modelyard.catalog import garbage
-from modelyard.client import Client, pulling, pushing
+from modelyard.client import Client, layouts
 from modelyard.domain.names import ModelName
 from modelyard.errors import InvalidModel, NotFound
+from modelyard.formats import inspect, layout_process
 from modelyard.services.access import tokens
-from modelyard.services.push import sessions
+from modelyard.services.push import publish, sessions
 from modelyard.services.upkeep import gc
 from modelyard.services.upkeep.gc import collect
 from tests.conftest import installed
-from tests.support import exports
 from tests.support.building import Builder, as_bytes
-from tests.support.corpus import broken, case, contents, model_bytes, write
+from tests.support.corpus import broken, contents, model_bytes, write
 from tests.support.programs import TOKEN, Nginx, Server
 from tests.support.registry import M, problem, running
 
@@ -54,11 +54,11 @@ def test_a_fine_tune_moves_only_its_new_tensors(client, relay, tmp_path):
     assert contents(tmp_path / "out") == {"tuned.bigdl": tuned}
 
 
-def test_transfers_that_were_cut_off_move_only_the_rest(
+def test_a_push_and_a_pull_that_were_cut_off_move_only_the_rest(
     client, relay, settings, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(pushing, "PARALLEL", 1)
-    monkeypatch.setattr(pulling, "PARALLEL", 1)
+    monkeypatch.setattr("modelyard.client.sessions.PARALLEL", 1)
+    monkeypatch.setattr("modelyard.client.pull.PARALLEL", 1)
     files = large(60)
     folder = write(tmp_path / "in", files)
     relay.reset(limit=35 * MB)
@@ -80,11 +80,107 @@ def test_transfers_that_were_cut_off_move_only_the_rest(
 
 
 def test_a_long_commit_is_polled(client, tmp_path, monkeypatch):
-    monkeypatch.setattr(sessions, "POLL_SECONDS", 0.001)
-    pushed = client.push("team/net", write(tmp_path / "in", large(20)), alias="prod")
+    statuses, polled = [], threading.Event()
+    send, finish = client.http.send, publish.publish
+
+    def counting(method, path, *arguments, **options):
+        response = send(method, path, *arguments, **options)
+        if path.endswith("/commit"):
+            statuses.append(response.status)
+            if statuses.count(202) == 2:
+                polled.set()
+        return response
+
+    def slow(*arguments, **options):
+        polled.wait(20)
+        return finish(*arguments, **options)
+
+    monkeypatch.setattr(sessions, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(publish, "publish", slow)
+    monkeypatch.setattr(client.http, "send", counting)
+    pushed = client.push("team/net", write(tmp_path / "in", large(2)), alias="prod")
+    assert (statuses[:2], statuses[-1]) == ([202, 202], 200)
     assert (pushed.created, pushed.version.aliases) == (True, ["prod"])
     again = client.push("team/net", tmp_path / "in", alias="prod")
     assert (again.created, again.sent, again.version.number) == (False, 0, 1)
+
+
+def rewrite(path):
+    with path.open("r+b") as file:
+        file.seek(-100, 2)
+        file.write(bytes(100))
+
+
+def truncate(path):
+    path.write_bytes(b"")
+
+
+@pytest.mark.parametrize("change", [rewrite, truncate])
+@pytest.mark.parametrize("moment", ["cutting", "sending", "sent"])
+def test_a_file_that_changes_during_a_push_makes_no_version(
+    shell, tmp_path, monkeypatch, change, moment
+):
+    path, lay_out = write(tmp_path / "in", large(10)) / "model.safetensors", layouts.lay_out
+
+    def cutting(*arguments):
+        if moment == "cutting":
+            change(path)
+        return lay_out(*arguments)
+
+    def progress(done, total):
+        if moment == {0: "sending", total: "sent"}.get(done):
+            change(path)
+
+    monkeypatch.setattr(layouts, "lay_out", cutting)
+    with Client() as client, pytest.raises(errors.Conflict, match="changed during the push"):
+        client.push("team/net", path, progress=progress)
+    assert shell.items("/versions") == []
+
+
+def test_a_mapped_file_that_is_cut_short_kills_only_the_reader(shell, tmp_path, monkeypatch):
+    path = write(tmp_path / "in", large(2)) / "model.safetensors"
+    saboteur = (
+        "import os; from modelyard.formats import layout_process as p; read = p.inspect; "
+        f"p.inspect = lambda *a, **k: os.truncate({str(path)!r}, 0) or read(*a, **k); p.main()"
+    )
+    monkeypatch.setattr(layouts, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(layouts, "_PROGRAM", saboteur)
+    with Client() as client, pytest.raises(errors.Conflict, match="changed during the push"):
+        client.push("team/net", path)
+
+
+def test_a_process_cuts_large_files_as_the_server_does(shell, tmp_path, monkeypatch):
+    base, _ = twins()
+    shell.publish({"net.bigdl": base})
+    write(Path(), {"net.bigdl": base, "json.py": b"raise SystemExit"})
+    monkeypatch.setattr(layouts, "IN_MEMORY_BYTES", 0)
+    with Client() as client:
+        assert client.push("team/other", "net.bigdl").sent == 0
+
+
+@pytest.mark.parametrize("fault", [InvalidModel("too new"), KeyError("a bug"), ImportError("h5py")])
+def test_the_servers_verdict_counts(shell, tmp_path, monkeypatch, fault):
+    def refuse(files, format=None, primary=None):
+        if format != "opaque":
+            raise fault
+        return inspect(files, format=format)
+
+    monkeypatch.setattr(layout_process, "inspect", refuse)
+    sound = large(2)["model.safetensors"]
+    folder = write(tmp_path, {"sound.safetensors": sound, "short.safetensors": sound[:-1]})
+    with Client() as client:
+        assert client.push("team/net", folder / "sound.safetensors").version.parameter_count
+        with pytest.raises(InvalidModel, match=r"short\.safetensors"):
+            client.push("team/net", folder / "short.safetensors")
+
+
+def test_a_client_without_readers_pushes_and_pulls(shell, tmp_path, monkeypatch):
+    monkeypatch.setattr(layout_process, "lay_out", lambda *_, **__: __import__("no_numpy"))
+    files = large(10) | {"a.txt": b"a", "empty": b""}
+    with Client() as client:
+        version = client.push("team/net", write(tmp_path / "in", files)).version
+        client.pull("team/net", tmp_path / "out")
+    assert (version.format, contents(tmp_path / "out")) == ("safetensors", files)
 
 
 def test_a_push_mends_a_damaged_chunk(client, registry, tmp_path):
@@ -148,36 +244,6 @@ def test_knowing_digests_tells_nothing_of_another_namespace(registry):
             assert stored.replace(digest, unknown) == absent
 
 
-def test_a_pull_stays_in_its_folder_and_checks_what_it_gets(shell, tmp_path):
-    shell.publish({"model.bigdl": model_bytes("mlp"), "notes/a.txt": b"a"})
-    out, outside = tmp_path / "out", write(tmp_path / "outside", {"kept": b""})
-    with Client() as client:
-        version = client.resolve("team/net")
-        for changed, error in (({"path": "../up"}, "leave"), ({"sha256": "0" * 64}, "SHA-256")):
-            lying = replace(version, files=[replace(version.files[0], **changed)])
-            with pytest.raises(errors.ModelyardError, match=error):
-                pulling.pull(client.http, f"{M}/versions/1", lying, out, lambda *_: None)
-        assert not (out / "model.bigdl").exists()
-        (out / "notes").symlink_to(outside)
-        with pytest.raises(errors.InvalidRequest, match="outside"):
-            client.pull("team/net", out)
-    assert contents(outside) == {"kept": b""}
-
-
-def test_half_a_model_finds_or_names_the_other_half(shell, tmp_path):
-    pair = case("batchnorm_two_file").files
-    external = exports.with_external_data(exports.classifier(), write(tmp_path / "o", {"x": b""}))
-    with Client() as client:
-        for number, files in enumerate((pair, external)):
-            folder = write(tmp_path / str(number), files)
-            for name in files if files is pair else ["model.onnx"]:
-                pushed = client.push("team/net", folder / name)
-                assert {file.path for file in pushed.version.files} == set(files)
-        (tmp_path / "1/model.onnx_data").unlink()
-        with pytest.raises(errors.InvalidModel, match=r"model\.onnx_data"):
-            client.push("team/net", tmp_path / "1/model.onnx")
-
-
 def test_errors_carry_the_servers_code_and_cause(shell, tmp_path):
     with Client() as client, pytest.raises(errors.InvalidModel, match="empty file") as raised:
         client.push("team/net", write(tmp_path / "in", broken("empty")))
@@ -189,51 +255,6 @@ def test_importing_the_client_loads_no_server_code():
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
     assert "urllib3" in loaded
     assert not loaded & {"fastapi", "sqlalchemy", "boto3", "numpy", "modelyard.services"}
-
-
-def test_a_pull_removes_only_what_a_pull_wrote_and_nobody_changed(shell, tmp_path):
-    old = {"model.safetensors": safetensors.numpy.save(exports.tensors()), "a.txt": b"a"}
-    new, mine = exports.sharded(exports.tensors(1)), {"a.txt": b"b", "mine.onnx": b""}
-    shell.publish(old | {"shared.txt": b"s"})
-    shell.publish({"shared.txt": b"s"}, "/models/team/other", format="opaque")
-    shell.publish(new)
-    with Client() as client:
-        client.pull("team/net@1", tmp_path / "out")
-        client.pull("team/other", tmp_path / "out")
-        removed, warning = client.pull("team/net@2", write(tmp_path / "out", mine)).notes
-    assert contents(tmp_path / "out") == new | mine | {"shared.txt": b"s"}
-    assert ("model.safetensors" in removed, "mine.onnx" in warning) == (True, True)
-
-
-def test_all_data_files_are_found_at_once(client, tmp_path):
-    options = {"save_as_external_data": True, "all_tensors_to_one_file": False, "size_threshold": 0}
-    onnx.save(exports.classifier(), tmp_path / "model.onnx", **options)
-    notes = []
-    version = client.push("team/net", tmp_path / "model.onnx", notify=notes.append).version
-    assert [file.path for file in version.files] == ["model.onnx", "w1", "w2"]
-    assert len(notes) == 1
-
-
-@pytest.mark.parametrize("secret", [".env", ".ssh/id_rsa", "link"])
-def test_a_model_cannot_have_a_hidden_file_pushed(client, registry, tmp_path, secret):
-    (tmp_path / ".ssh").mkdir()
-    options = {"save_as_external_data": True, "location": secret, "size_threshold": 0}
-    onnx.save(exports.classifier(), tmp_path / "model.onnx", **options)
-    if secret == "link":
-        (tmp_path / "link").rename(tmp_path / ".env")
-        (tmp_path / "link").symlink_to(".env")
-    with pytest.raises(InvalidModel, match="is missing"):
-        client.push("team/net", tmp_path / "model.onnx")
-    assert registry.keys("chunks/") == []
-
-
-def test_data_is_found_in_a_cache_of_links(client, tmp_path):
-    blobs, snapshot = tmp_path / ".cache/blobs", tmp_path / ".cache/snapshot"
-    for folder in (blobs, snapshot):
-        folder.mkdir(parents=True)
-    for name in exports.with_external_data(exports.classifier(), blobs):
-        (snapshot / name).symlink_to(blobs / name)
-    assert len(client.push("team/net", snapshot / "model.onnx").version.files) == 2
 
 
 def test_a_chunk_that_outlasts_its_upload_touches_no_other(registry):

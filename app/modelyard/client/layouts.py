@@ -1,0 +1,106 @@
+"""Files on this machine as chunks: where they are cut, and reading and writing one chunk."""
+
+import json
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import Mapping
+from itertools import groupby
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from blake3 import blake3
+
+from modelyard.client.files import Files
+from modelyard.domain.chunks import Extent, cut
+from modelyard.domain.transfers import Layout
+from modelyard.errors import InvalidModel
+
+IN_MEMORY_BYTES = 64 << 20
+"""Up to here, reading the files whole is quicker than starting a process."""
+
+# With this process's search path, and so without the working folder, which may be a model's.
+_PROGRAM = (
+    "import sys; sys.path[:] = sys.argv[1:]; "
+    "from modelyard.formats.layout_process import main; main()"
+)
+
+
+class Place(NamedTuple):
+    """Where a run of a chunk lies in a file."""
+
+    offset: int
+    length: int
+    file: Path
+    position: int
+
+
+def lay_out(
+    files: Files, format: str | None = None, primary: str | None = None
+) -> tuple[Layout, InvalidModel | None]:
+    """Cut at the tensors that the installed readers find. Also gives their objection, if any."""
+    sizes = {name: path.stat().st_size for name, path in files.items()}
+    paths = {name: str(path) for name, path in files.items()}
+    found: dict[str, Any]
+    try:
+        if sum(sizes.values()) <= IN_MEMORY_BYTES:
+            from modelyard.formats import layout_process
+
+            found = layout_process.lay_out(paths, format, primary, mapped=False)
+        else:
+            command = [sys.executable, "-c", _PROGRAM, *map(str, sys.path)]
+            request = json.dumps([paths, format, primary]).encode()
+            done = subprocess.run(command, input=request, capture_output=True, check=True)
+            found = json.loads(done.stdout)
+    except Exception:  # No reader loads, or one has crashed. Any cut is right, if less thrifty.
+        return _lay_out_unread(files, sizes), None
+    extents = {name: [Extent(*run) for run in runs] for name, runs in found["files"].items()}
+    objection = found["objection"]
+    return Layout(found["chunks"], extents), objection and InvalidModel(**objection)
+
+
+def _lay_out_unread(files: Files, sizes: Mapping[str, int]) -> Layout:
+    pieces, digests, chunks = cut(sizes, []), [], {}
+    for spans in pieces.chunks:
+        data = b"".join(_read_run(files[span.file], span.start, span.size) for span in spans)
+        digests.append(digest_of(data))
+        chunks[digests[-1]] = len(data)
+    extents = {
+        name: [Extent(digests[index], offset, length) for index, offset, length in runs]
+        for name, runs in pieces.layouts.items()
+    }
+    return Layout(chunks, extents)
+
+
+def digest_of(data: bytes) -> str:
+    return blake3(data).hexdigest()
+
+
+def locate(layout: Layout, files: Files) -> dict[str, list[Place]]:
+    """The places of each chunk in these files of the layout."""
+    places = defaultdict(list)
+    for name, path in files.items():
+        position = 0
+        for digest, offset, length in layout.files[name]:
+            places[digest].append(Place(offset, length, path, position))
+            position += length
+    return dict(places)
+
+
+def read(places: list[Place]) -> bytes:
+    once = {place.offset: place for place in sorted(places)}.values()
+    return b"".join([_read_run(place.file, place.position, place.length) for place in once])
+
+
+def _read_run(path: Path, position: int, length: int) -> bytes:
+    with path.open("rb") as stream:
+        stream.seek(position)
+        return stream.read(length)
+
+
+def write(data: bytes, places: list[Place]) -> None:
+    for path, own in groupby(places, lambda place: place.file):
+        with path.open("r+b") as stream:
+            for place in own:
+                stream.seek(place.position)
+                stream.write(memoryview(data)[place.offset : place.offset + place.length])

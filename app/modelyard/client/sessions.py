@@ -1,0 +1,76 @@
+"""Upload sessions: a push in many requests, which sends only the chunks that are new."""
+
+import secrets
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import Any, NamedTuple
+
+from modelyard.client import chunks
+from modelyard.client.transport import PARALLEL, Transport
+from modelyard.domain.transfers import Commit, Layout, Upload
+from modelyard.domain.versions import Version
+from modelyard.errors import DamagedData, ModelyardError
+
+Progress = Callable[[int, int], object]
+"""Told how many bytes have moved, and how many must."""
+
+_ROUNDS = 3
+
+
+class Pushed(NamedTuple):
+    version: Version
+    created: bool
+    """False if the push repeated an earlier one."""
+    sent: int
+
+
+def key_header(key: str | None) -> dict[str, str]:
+    """With a key, a request that is repeated after a lost answer makes no second version."""
+    return {"Idempotency-Key": key or secrets.token_hex(16)}
+
+
+def upload(
+    http: Transport,
+    model_path: str,
+    layout: Layout,
+    texts: Mapping[str, Any],
+    key: str | None,
+    read_chunk: Callable[[str], bytes],
+    progress: Progress,
+    before_commit: Callable[[], object] = lambda: None,
+) -> Pushed:
+    request, headers = {"layout": layout, "options": texts}, key_header(key)
+    sent = rounds = 0
+
+    def send(path: str, digest: str) -> int:
+        return chunks.send(http, path, digest, read_chunk(digest))
+
+    while True:
+        rounds += 1
+        session = http.call(
+            Upload, "POST", f"{model_path}/uploads", None, request, headers, repeatable=True
+        )
+        path = f"{model_path}/uploads/{session.id}"
+        total = sent + sum(layout.chunks[digest] for digest in session.missing)
+        pool = ThreadPoolExecutor(PARALLEL)
+        try:
+            try:
+                progress(sent, total)
+                for each in as_completed([pool.submit(send, path, d) for d in session.missing]):
+                    progress(sent := sent + each.result(), total)
+            finally:
+                pool.shutdown(cancel_futures=True)
+            before_commit()
+            return _commit(http, path, sent)
+        except ModelyardError as error:
+            # Chunks that the server thought it had were damaged, or the session has expired.
+            gone = error.facts.get("missing") in ("upload", "chunk")
+            if rounds == _ROUNDS or not (gone or isinstance(error, DamagedData)):
+                raise
+
+
+def _commit(http: Transport, path: str, sent: int) -> Pushed:
+    while True:  # The server waits a while before it answers that it is still at work.
+        commit = http.call(Commit, "POST", f"{path}/commit", repeatable=True)
+        if commit.version:
+            return Pushed(commit.version, commit.created, sent)
