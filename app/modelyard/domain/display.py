@@ -51,6 +51,7 @@ def rules(found: Rules) -> list[str]:
     flags = [
         name for name in ("protected", "compatible", "finite", "inspected") if getattr(found, name)
     ]
+    flags += ["no code"] * found.no_code + [f"license {each}" for each in found.licenses]
     said = [*flags, *(f"tag {tag}" for tag in found.tags), *metric_rules(found)]
     return said + [f"approvals: {found.approvals}"] * bool(found.approvals)
 

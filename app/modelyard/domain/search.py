@@ -8,13 +8,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from modelyard.domain.description import Description, Dimension, Tensor
+from modelyard.domain.description import Card, Description, Dimension, Tensor
 from modelyard.domain.options import InputShape, parse_key, parse_metric
 from modelyard.domain.versions import Version
 from modelyard.errors import InvalidRequest
 
 MIN_SHARED_ELEMENTS = 16  # Smaller tensors are too often equal by chance.
+MAX_CARD_CHARACTERS = 6000  # Of its distinct words. Each new trigram is a row in the index.
 
+_CARD_MARK = "\x1e"  # A kind of space, so no word that is searched for has it.
 _BOUND = re.compile(r"(.*?)(<=|>=|<|>|=)([^<>=]*)")
 _TRIGRAMS_ASKED = 4
 
@@ -75,19 +77,37 @@ def parse_order(text: str) -> Order:
     return Order(key, text.strip().startswith("-"), parse_key("metric", metric) if metric else None)
 
 
-def searchable_text(version: Version) -> str:
-    tags = (f"{key}={value}" for key, value in version.tags.items())
-    return fold("\n".join([version.model, version.label or "", version.description, *tags]))
+def searchable_text(version: Version, prose: str = "") -> str:
+    """`prose` is that of the version's card. Its words come last, where `card_words` finds them."""
+    card, tags = version.card or Card(), (f"{key}={value}" for key, value in version.tags.items())
+    lines = [version.model, version.label or "", version.description, *tags]
+    lines += filter(None, [card.license, card.task, *card.tags, *card.base_models])
+    words = " ".join(dict.fromkeys(fold(prose).split()))[:MAX_CARD_CHARACTERS]
+    return fold("\n".join(lines)).replace(_CARD_MARK, " ") + (words and _CARD_MARK + words)
 
 
-def metadata_terms(version: Version) -> set[str]:
-    """Those that change when a version is edited."""
-    terms = {
-        f"text:{gram}" for word in set(searchable_text(version).split()) for gram in _grams(word)
-    }
+def card_words(searchable: str) -> str:
+    """The catalog keeps a card's prose nowhere else, so an edit takes it from here."""
+    return searchable.partition(_CARD_MARK)[2]
+
+
+def metadata_terms(version: Version, prose: str = "") -> set[str]:
+    """Those that change when a version is edited, or that an edit could add a second time."""
+    words = set(searchable_text(version, prose).split())
+    terms = {f"text:{gram}" for word in words for gram in _grams(word)}
     for key, value in version.tags.items():
         terms |= {f"tag:{key}", f"tag:{key}={value}"}
+    if card := version.card:
+        terms |= {f"tag:{name}" for each in card.tags for name in (each, fold(each))}
+        licenses, tasks = (card.license or "").split(", "), [card.task or ""]
+        named = (("license", licenses), ("task", tasks), ("base", card.base_models))
+        terms |= {card_term(kind, name) for kind, names in named for name in names if name}
     return terms
+
+
+def card_term(kind: str, name: str) -> str:
+    """`kind` is `license`, `task` or `base`."""
+    return f"{kind}:{fold(name).strip()}"
 
 
 def content_terms(version: Version, description: Description) -> set[str]:

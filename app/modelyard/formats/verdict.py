@@ -36,6 +36,8 @@ def conclude(files: Sequence[File], inspection: Inspection, sha256s: Mapping[str
         declared=model.declared,
         details=model.details,
         warnings=model.warnings,
+        code=None if model.format == OPAQUE else model.code,
+        card=model.card,
         size=sum(info.size for info in infos),
         files=infos,
     )
