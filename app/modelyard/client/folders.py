@@ -47,7 +47,7 @@ class Folder:
         paths = _choose(version, only)
         self._check_paths(paths)
         self._files = [file for file in version.files if file.path in paths]
-        self._empty = [name for name in getattr(version, "empty_folders", ()) if name in paths]
+        self._empty = [name for name in version.empty_folders if name in paths]
         key = hashlib.sha256(bytes(self.root)).hexdigest()[:32]
         self._record_file = credentials.state_folder() / f"pulled-{key}.json"
         self._record = _load(self._record_file)
@@ -161,14 +161,14 @@ class Folder:
         for parent in parents:
             parent.mkdir(parents=True, exist_ok=True)
         for name, part in parts.items():
-            _mark_executable(part, name in getattr(self._version, "executables", ()))
+            _mark_executable(part, name in self._version.executables)
             _move(part, self.root / name)
         for parent in parents:
             flush_folder(parent)
         self._sha256s = {p: s for p, s in self._sha256s.items() if self._name(p) not in parts}
         names, executables = (
             {file.path for file in self._files},
-            set(getattr(self._version, "executables", ())),
+            set(self._version.executables),
         )
         for name in (names - parts.keys()) & (executables | set(self._record.executables)):
             if not (self.root / name).is_symlink():  # What it leads to may be anyone's.
@@ -235,7 +235,7 @@ def _load(path: Path) -> _Record:
 
 def _choose(version: Version, only: Sequence[str] | None) -> dict[str, None]:
     """The paths of the files and empty folders that are wanted, in order."""
-    paths = [*(file.path for file in version.files), *getattr(version, "empty_folders", ())]
+    paths = [*(file.path for file in version.files), *version.empty_folders]
     if only is None:
         return dict.fromkeys(paths)
     chosen = []
