@@ -14,6 +14,9 @@ OPAQUE = "opaque"
 FIXED_BATCH = "fixed_batch"
 """A key of `details`: whether a model takes only the first dimension that it was described with."""
 
+BY_POSITION = "by_position"
+"""A key of `details`: whether inputs must come in their order, although they have names."""
+
 Dimension = int | str | None
 """A size, a symbol that stands for one, or unknown."""
 

@@ -9,13 +9,26 @@ EXTENSIONS: dict[str, tuple[str, ...]] = {
     "keras": (".keras", ".h5", ".hdf5"),
     "tflite": (".tflite",),
     "gguf": (".gguf",),
-    "xgboost": (".ubj", ".xgb"),
+    "xgboost": (".ubj", ".xgb", ".bst"),
     "lightgbm": (".lgb",),
+    "mlflow": (),
     "pickle": (".pkl", ".pickle", ".joblib", ".skops"),
 }
 """By format. The first of each is for a file that arrives without a name."""
 
-AMBIGUOUS = (".model", ".weights", ".pth", ".ckpt", ".bin", ".pb", ".h5", ".hdf5", ".xgb", ".lgb")
+AMBIGUOUS = (
+    ".model",
+    ".weights",
+    ".pth",
+    ".ckpt",
+    ".bin",
+    ".pb",
+    ".h5",
+    ".hdf5",
+    ".xgb",
+    ".bst",
+    ".lgb",
+)
 """Those that other tools, or forms that no reader knows, use too. Any other is a promise: a file
 named so must be a valid model."""
 

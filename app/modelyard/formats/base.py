@@ -82,6 +82,11 @@ class Found(NamedTuple):
     """Whether it is sound but holds no model, as with an optimizer's state or pickled settings."""
 
 
+def described(model: Description) -> Found:
+    """For a format that is described as it is read, and has no use for input shapes."""
+    return Found(model.format, model.files, lambda _: model)
+
+
 class Format(ABC):
     name: ClassVar[str]
     title: ClassVar[str]
@@ -91,6 +96,10 @@ class Format(ABC):
     @property
     def extensions(self) -> tuple[str, ...]:
         return EXTENSIONS[self.name]
+
+    def extension_for(self, file: File) -> str:
+        """For a file that arrives without a name."""
+        return self.extensions[0] if self.extensions else ""
 
     @abstractmethod
     def recognises(self, file: File) -> bool:

@@ -26,6 +26,8 @@ def find_models(folder: Folder) -> list[Found]:
         reader = recognise(file)
         (claimed[reader] if reader else strangers).append(file)
     models = list(_read(claimed, folder))
+    # Beside weights, an MLmodel file only tells of them.
+    models = [model for model in models if model.format != "mlflow"] or models
     owned = {path for model in models for path in model.files}
     for file in strangers:
         if file.path not in owned and _must_be_a_model(file):

@@ -60,6 +60,14 @@ _SIGNATURES = [
     (rb"(\x0a.\x0a[^\x00].{1,40}?\x15.{4}(\x18[\x01-\x06])?){3}", SENTENCEPIECE),
     (rb"([A-Za-z0-9+/]+=* \d+\r?\n){3}", TIKTOKEN),
     (rb"(svm|solver)_type \w+\r?\n", Kind("a LIBSVM or LIBLINEAR model", weights=True)),
+    (
+        rb"(binf)?.{137}\x00{7}(binary|multi|reg|rank|count|survival):",
+        Kind(
+            "an XGBoost model in the binary form that XGBoost 3.1 dropped",
+            "load it in an earlier release, and save it as .ubj or .json",
+            weights=True,
+        ),
+    ),
     (rb"CBM1", Kind("a CatBoost model", weights=True)),
     (
         rb'\s*\{\s*"(ctr_data|features_info|model_info)"\s*:.*"(float|categorical)_features"',

@@ -5,7 +5,7 @@ from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
 
-from modelyard.domain.description import FIXED_BATCH, Dimension, Port, show_shape
+from modelyard.domain.description import BY_POSITION, FIXED_BATCH, Dimension, Port, show_shape
 from modelyard.domain.diff.changes import Snapshot
 from modelyard.domain.diff.properties import properties
 
@@ -66,7 +66,8 @@ def _side(old: Snapshot, new: Snapshot, kind: str) -> Iterator[_Finding]:
         return
     declared = old.verdict.declared and new.verdict.declared
     names = [[port.name for port in ports] for ports in (before, after)]
-    if not declared and names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
+    positional = not declared or (new.verdict.details.get(BY_POSITION) and kind == "input")
+    if positional and names[0] != names[1] and sorted(names[0]) == sorted(names[1]):
         yield _Finding(True, f"the order of the {kind}s changed to {', '.join(names[1])}")
     if declared and kind == "input":
         yield from _new_ties(before, after)

@@ -1,13 +1,17 @@
 """MLflow's `MLmodel` file: a model's flavors, the files that they load, and its signature."""
 
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
-from modelyard.domain.description import Description, Dimension, Port
+from blake3 import blake3
+
+from modelyard.domain.description import ROOT, Description, Dimension, Layer, Port
 from modelyard.errors import InvalidModel, sample
 from modelyard.formats import foreign
-from modelyard.formats.base import MAX_RANK, blaming
+from modelyard.formats.base import MAX_RANK, File, Format, Found, InputShapes, blaming
 from modelyard.formats.documents import parse_json, parse_yaml
 from modelyard.formats.folders.folder import MAX_LISTED, Folder, beside, mapping, text
 from modelyard.formats.naming import printable
@@ -28,6 +32,53 @@ _COLUMN_TYPES = {
 }
 _NULLS = ("null", "~", "None")
 _MAX_NESTING = 8
+
+
+class MLflow(Format):
+    """A model that has no weights, such as a script or a prompt for a hosted model."""
+
+    name = "mlflow"
+    title = "MLflow"
+    has_graph = False
+
+    def recognises(self, file: File) -> bool:
+        return posixpath.basename(file.path) == _NAME
+
+    def read(self, own: Sequence[File], files: Mapping[str, File]) -> list[Found]:
+        folder = Folder(files)
+        return [
+            Found(self.name, [file.path], partial(_describe, file.path, folder), auxiliary=True)
+            for file in own
+        ]
+
+
+def _describe(path: str, folder: Folder, _: InputShapes) -> Description:
+    """What it does is in its texts, so the fingerprint covers those."""
+    document = _read(path, folder)
+    flavors = document["flavors"]
+    names = {*_model_files(document), *_given(mapping(flavors.get("python_function")).get("code"))}
+    found = {
+        each for name in (*names, *_scripts(flavors)) for each in folder.under(beside(path, name))
+    }
+    digests = {
+        each.removeprefix(path.removesuffix(_NAME)): blake3(folder.files[each].data).hexdigest()
+        for each in sorted(found)
+    }
+    sources = (text(flavor.get("source_model_name")) for flavor in flavors.values())
+    attributes = {
+        "flavors": sorted(map(printable, flavors)),
+        "source": next(filter(None, sources), None),
+        "digest": blake3(ascii(digests).encode()).hexdigest(),
+    }
+    return Description(
+        "mlflow", [path], [Layer(ROOT, "", "Model", None, attributes=attributes)], [], {}, None
+    )
+
+
+def _scripts(flavors: dict[str, Any]) -> set[str]:
+    """MLflow notes where a script came from, and keeps it beside MLmodel."""
+    paths = (name for each in flavors.values() for name in _given(each.get("model_code_path")))
+    return {posixpath.basename(path.replace("\\", "/")) for path in paths}
 
 
 def places(main: str, folder: Folder) -> list[str]:
@@ -97,6 +148,7 @@ def _other_files(flavors: dict[str, Any]) -> Iterator[str]:
     for each in mapping(environment).values() or [environment]:
         yield from _given(each)
     yield from _given(function.get("code"))
+    yield from _scripts(flavors)
 
 
 def _code(flavors: dict[str, Any]) -> Iterator[str]:
@@ -105,7 +157,7 @@ def _code(flavors: dict[str, Any]) -> Iterator[str]:
             if not module.startswith("mlflow."):
                 yield f"the loader {module}"
         yield from (f"the code in {name}" for name in _given(flavor.get("code")))
-        yield from (f"the script {name}" for name in _given(flavor.get("model_code_path")))
+    yield from (f"the script {name}" for name in sorted(_scripts(flavors)))
 
 
 def _ports(schema: Any, kind: str) -> list[Port] | None:

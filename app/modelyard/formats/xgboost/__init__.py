@@ -1,0 +1,1 @@
+"""The models that XGBoost saves as JSON or UBJSON."""
