@@ -12,8 +12,15 @@ services:
       <<: *s3-credentials
       AWS_DEFAULT_REGION: us-east-1
       AWS_ENDPOINT_URL: http://s3:8333
+      # A proxy on this host arrives from the gateway of Docker's network, not from loopback.
+      FORWARDED_ALLOW_IPS: 10.0.0.0/8,172.16.0.0/12,192.168.0.0/16
       MODELYARD_ADMIN_TOKEN: ${MODELYARD_ADMIN_TOKEN:?}
       MODELYARD_DATABASE_URL: postgresql://modelyard@postgres/modelyard
+      MODELYARD_OIDC_ADMIN_GROUP: ${MODELYARD_OIDC_ADMIN_GROUP:-}
+      MODELYARD_OIDC_CLIENT_ID: ${MODELYARD_OIDC_CLIENT_ID:-}
+      MODELYARD_OIDC_CLIENT_SECRET: ${MODELYARD_OIDC_CLIENT_SECRET:-}
+      MODELYARD_OIDC_ISSUER: ${MODELYARD_OIDC_ISSUER:-}
+      MODELYARD_ROOT_PATH: ${MODELYARD_ROOT_PATH:-}
       MODELYARD_STORAGE_URL: s3://modelyard/registry
       PGPASSWORD: ${POSTGRES_PASSWORD:?}
     ports: ["127.0.0.1:8000:8000"]

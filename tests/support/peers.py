@@ -119,7 +119,9 @@ class Issuer(Peer):
 
 
 class IdentityProvider(Issuer):
-    """Signs in whoever comes, with the claims in `person`."""
+    """Signs in whoever comes, with the claims in `person`, and those in `info` at /userinfo."""
+
+    info = None
 
     def answer(self, path, headers, body):
         route, _, query = path.partition("?")
@@ -134,6 +136,9 @@ class IdentityProvider(Issuer):
                 return 400, {}, {"error": "invalid_grant"}
             token = self.token(**{"nonce": self.asked["nonce"]} | self.person)
             return 200, {}, {"access_token": "x", "token_type": "Bearer", "id_token": token}
+        if route == "/userinfo":
+            return (200, {}, self.info) if self.info else (403, {}, None)
         endpoints = {"authorization_endpoint": "/authorize", "token_endpoint": "/token"}
+        endpoints["userinfo_endpoint"] = "/userinfo"
         found = super().answer(path, headers, body)[2]
         return 200, {}, found | {name: self.url + at for name, at in endpoints.items()}

@@ -297,22 +297,48 @@ class SeaweedFS(S3Server):
         self.kill()
 
 
+class OidcProvider(Program):
+    """The npm package oidc-provider, with one client."""
+
+    def __init__(self, callback, secret):
+        self.program, self.client = find_program("node"), (callback, secret)
+        folders = [str(ROOT / ".cache/programs/node_modules"), os.environ.get("NODE_PATH", "")]
+        if not any(Path(folder, "oidc-provider").is_dir() for folder in folders):
+            raise NotInstalled("oidc-provider is not installed; .ci/run shows how to get it")
+        super().__init__()
+        self.environment = {"NODE_PATH": os.pathsep.join(folders)}
+
+    def command(self):
+        return [self.program, ROOT / "tests/support/oidc_provider.cjs", self.port, *self.client]
+
+    def ready(self):
+        return answers(f"{self.url}/.well-known/openid-configuration")
+
+
 class Nginx(Program):
     """A proxy that serves a registry under /registry, with a limit on bodies."""
 
-    def __init__(self, upstream):
+    def __init__(self, upstream, *, tls=False):
         self.program = find_program("nginx")
         super().__init__()
         self.folder.chmod(0o755)
         self.url += "/registry"
         site = (ROOT / "deploy/nginx.conf").read_text().replace("http://127.0.0.1:8000", upstream)
+        listen = f"listen 127.0.0.1:{self.port}"
+        if tls:
+            self.url = self.url.replace("http:", "https:")
+            listen += " ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem"
+            request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test"
+            files = "-addext subjectAltName=IP:127.0.0.1 -keyout key.pem -out cert.pem"
+            command = [find_program("openssl"), *request.split(), *files.split()]
+            subprocess.run(command, cwd=self.folder, check=True, capture_output=True)
         buffers = "".join(
             f"{n}_temp_path {n};" for n in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         )
         (self.folder / "nginx.conf").write_text(
             "daemon off; pid pid; events {} "
             f"http {{ access_log access.log; {buffers} "
-            f"server {{ listen 127.0.0.1:{self.port}; {site} }} }}"
+            f"server {{ {listen}; {site} }} }}"
         )
 
     def command(self):
