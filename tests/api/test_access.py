@@ -25,6 +25,7 @@ BODIES = {
     "set_alias": {"version": 1},
     "edit_model": {"description": ""},
     "set_member": {"role": "reader"},
+    "set_group": {"role": "reader"},
     "set_issuer": {"url": "https://127.0.0.1"},
     "set_trust_rule": {"issuer": "ci", "claims": {"sub": "x"}},
     "create_webhook": {"url": "http://127.0.0.1:1"},
@@ -33,11 +34,17 @@ BODIES = {
 }
 FOR_WRITERS = {
     *("push", "reweight", "quantize", "edit_model", "edit_version", "set_alias", "roll_back"),
-    *("remove_alias", "approve", "withdraw_approval"),
+    *("remove_alias", "approve", "withdraw_approval", "create_model"),
     *("begin_upload", "put_chunk", "commit_upload"),
 }
-MAINTAINERS_READ = {"list_members", "list_trust_rules", "list_webhooks", "list_deliveries"}
-FOR_ADMINS = {"list_users", "set_user", "remove_user", "set_issuer", "remove_issuer"}
+MAINTAINERS_READ = {
+    *("list_members", "get_member", "list_groups", "get_group"),
+    *("list_trust_rules", "get_trust_rule", "list_webhooks", "get_webhook", "list_deliveries"),
+}
+FOR_ADMINS = {
+    *("list_users", "get_user", "set_user", "remove_user", "list_user_dependents"),
+    *("set_issuer", "remove_issuer"),
+}
 
 
 def attempt(client, name, method, path, /, **parameters):
@@ -66,7 +73,8 @@ def test_every_route_of_a_namespace_takes_its_role(local):
             (narrowed, reads),
             (clients["writer"], reads or name in FOR_WRITERS),
         ):
-            assert (attempt(client, name, method, path).status_code != 403) == allowed, name
+            status = attempt(client, name, method, path).status_code
+            assert status in ((200, 201, 204, 400, 404, 409, 422) if allowed else (403,)), name
 
 
 def test_no_other_route_tells_of_a_private_namespace(registry):
@@ -82,6 +90,7 @@ def test_no_other_route_tells_of_a_private_namespace(registry):
         elif method == "GET":
             for model in ("open", "child"):
                 response = attempt(outsider, name, method, path, namespace="other", name=model)
+                assert response.status_code < 500, name
                 assert b"team" not in response.content, name
     assert (
         outsider.items("/versions", namespace="team")
@@ -98,6 +107,7 @@ def test_no_other_route_tells_of_a_private_namespace(registry):
 
 def test_an_open_namespace_can_be_read_by_all_who_are_signed_in(registry):
     registry.publish(MLP)
+    registry.call("PUT", "/namespaces/elsewhere")
     visitor = registry.user("visitor")
     narrowed = registry.with_token(
         registry.call("POST", "/tokens", user="visitor", namespace="elsewhere")["token"]

@@ -33,6 +33,50 @@ def test_a_token_is_exchanged_once_and_only_for_its_namespace(registry, issuer):
     problem(ci.get("/models"), 401)
 
 
+def test_one_token_serves_in_each_namespace_that_trusts_it(registry, issuer):
+    token = issuer.trusted_by(registry).token()
+    registry.call("PUT", "/namespaces/base")
+    rule = {"issuer": "ci", "claims": {"repository": "acme/net"}, "role": "reader"}
+    registry.call("PUT", "/namespaces/base/trust-rules/main", **rule)
+    statuses = [exchange(registry, token, name).status_code for name in ("base", "team") * 2]
+    assert statuses == [201, 201, 401, 401]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("PUT", "/namespaces/team/trust-rules/main", {"issuer": "ci", "claims": {"sub": "other"}}),
+        ("PUT", "/issuers/ci", {"url": "https://127.0.0.1"}),
+        ("DELETE", "/issuers/ci", {}),
+    ],
+)
+def test_a_login_ends_with_the_trust_that_gave_it(registry, issuer, method, path, body):
+    made = exchange(registry, issuer.trusted_by(registry).token()).json()
+    ci = registry.with_token(made["token"])
+    issuer.trusted_by(registry)
+    assert ci.items("/models") == []
+    registry.call(method, path, **body)
+    problem(ci.get("/models"), 401)
+    [event] = registry.items("/events", type="token.revoked")
+    assert (event["data"]["id"], event["data"]["user"]) == (made["id"], "ci:team/main")
+
+
+@pytest.mark.parametrize(
+    ("rule", "ref_type", "protected", "status"),
+    [
+        ({}, "branch", "true", 201),
+        ({}, "tag", "false", 403),
+        ({}, "tag", "true", 201),
+        ({"ref_type": "tag"}, "tag", "false", 201),
+    ],
+)
+def test_a_gitlab_tag_does_not_pass_for_a_branch(local, issuer, rule, ref_type, protected, status):
+    job = {"project_path": "acme/net", "ref": "main"}
+    issuer.trusted_by(local, claims=job | rule)
+    token = issuer.token(**job, ref_type=ref_type, ref_protected=protected)
+    assert exchange(local, token).status_code == status
+
+
 @pytest.mark.parametrize(
     ("claims", "status"),
     [

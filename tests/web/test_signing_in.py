@@ -6,9 +6,8 @@ import pytest
 from modelyard.catalog import tables
 from modelyard.domain import clock
 from tests.support.corpus import model_bytes
-from tests.support.peers import IdentityProvider
 from tests.support.programs import TOKEN, Server
-from tests.support.registry import M, problem, running
+from tests.support.registry import M, problem
 
 
 def csrf(response):
@@ -71,23 +70,3 @@ def test_the_link_that_the_server_prints_works_once():
         assert "Push the first model" in first.get(link[0]).text
         assert httpx.get(link[0]).status_code == 401
         assert server.log().count(link[1]) == 1
-
-
-def test_single_sign_on(local_settings):
-    with (
-        IdentityProvider() as provider,
-        running(local_settings.model_copy(update={"oidc_issuer": provider.url})) as registry,
-    ):
-        registry.call("PUT", "/users/member", email="member@example.com")
-
-        def attempt(**claims):
-            provider.person = {"email": "Member@example.com", "email_verified": True} | claims
-            with httpx.Client(base_url=registry.url, follow_redirects=True) as visitor:
-                landed = visitor.get("/sign-in/provider", params={"next": "/trash"})
-                return landed.url.path, visitor.get("/api/v1/me").json().get("name")
-
-        assert attempt() == ("/trash", "member")
-        for claims in ({"email_verified": False}, {"nonce": "x"}, {"aud": "x"}, {"email": "a@b"}):
-            assert attempt(**claims) == ("/sign-in/callback", None)
-        replayed = {"code": "granted", "state": provider.asked["state"]}
-        assert httpx.get(f"{registry.url}/sign-in/callback", params=replayed).status_code == 401

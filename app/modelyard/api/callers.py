@@ -32,6 +32,6 @@ def identify(request: Request, token: str | None) -> Actor:
             check_csrf(secret, request.headers.get("x-csrf-token", ""))
         actor = sign_ins.authenticate(ctx, secret)
     else:
-        actor = tokens.verify(ctx, token, address(request)).actor
+        actor = tokens.verify(ctx, token, address(request))
     request.state.caller = actor
     return actor

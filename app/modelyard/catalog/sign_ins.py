@@ -27,13 +27,18 @@ def add(
 
 
 def find(db: Connection, digest: str) -> user_queries.Credential | None:
-    return user_queries.credential(db.execute(_BY_HASH, {"hash": digest, "now": now()}).all())
+    rows = db.execute(_BY_HASH, {"hash": digest, "now": now()}).all()
+    return user_queries.credential(db, rows)
 
 
 def redeem(tx: Connection, link: str, digest: str, until: datetime) -> bool:
     """Turn a link into a sign-in with another secret."""
     unused = sign_ins.update().filter_by(hash=link, link=True).where(sign_ins.c.expires_at > now())
     return tx.execute(unused.values(hash=digest, link=False, expires_at=until)).rowcount > 0
+
+
+def end_single_sign_on(tx: Connection, user_id: int) -> None:
+    tx.execute(sign_ins.delete().filter_by(user_id=user_id, token_id=None))
 
 
 def remove(tx: Connection, digest: str) -> None:

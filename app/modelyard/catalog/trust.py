@@ -6,13 +6,14 @@ import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, put, upsert
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import issuers, members, trust_rules, used_once
-from modelyard.domain.access import Issuer, Role, TrustRule
+from modelyard.catalog.tables import issuers, members, trust_rules, used_once, users
+from modelyard.catalog.users import role_in
+from modelyard.domain.access import Issuer, TrustRule
 from modelyard.domain.clock import now
 from modelyard.domain.paging import Page, Window
 
 _RULES = (
-    sa.select(*trust_rules.c["name", "issuer", "audience", "claims"], members.c.role)
+    sa.select(*trust_rules.c["name", "issuer", "audience", "claims"], role_in(members))
     .join(members, members.c.user_id == trust_rules.c.user_id)
     .where(members.c.namespace_id == trust_rules.c.namespace_id)
 )
@@ -22,12 +23,12 @@ def set_issuer(tx: Connection, issuer: Issuer) -> None:
     put(tx, issuers, {"name": issuer.name}, {"url": issuer.url})
 
 
-def remove_issuer(tx: Connection, name: str) -> bool:
-    return tx.execute(issuers.delete().where(issuers.c.name == name)).rowcount > 0
+def remove_issuer(tx: Connection, name: str) -> None:
+    tx.execute(issuers.delete().where(issuers.c.name == name))
 
 
-def all_issuers(db: Connection) -> dict[str, str]:
-    return {row.name: row.url for row in db.execute(sa.select(issuers))}
+def all_issuers(db: Connection) -> dict[str, Issuer]:
+    return {row.name: Issuer(**row._mapping) for row in db.execute(sa.select(issuers))}
 
 
 def issuer_page(db: Connection, window: Window) -> Page[Issuer]:
@@ -41,9 +42,12 @@ def set_rule(tx: Connection, namespace_id: int, user_id: int, rule: TrustRule) -
 
 def rules(db: Connection, namespace_id: int) -> list[TrustRule]:
     query = _RULES.where(trust_rules.c.namespace_id == namespace_id).order_by(trust_rules.c.name)
-    return [
-        TrustRule(r.name, r.issuer, r.audience, r.claims, Role(r.role)) for r in db.execute(query)
-    ]
+    return [TrustRule(**row._mapping) for row in db.execute(query)]
+
+
+def accounts_trusting(db: Connection, issuer: str) -> list[str]:
+    query = sa.select(users.c.name).join_from(trust_rules, users)
+    return list(db.scalars(query.where(trust_rules.c.issuer == issuer)))
 
 
 def use_once(tx: Connection, digest: str, expires_at: datetime) -> bool:

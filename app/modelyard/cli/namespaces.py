@@ -1,4 +1,4 @@
-"""The `namespaces` and `members` commands."""
+"""The `namespaces`, `members` and `groups` commands."""
 
 from typing import Annotated
 
@@ -45,6 +45,13 @@ def set_namespace(
     )
 
 
+@namespaces.command("rm")
+def remove_namespace(namespace: str, as_json: Json = False) -> None:
+    """Remove a namespace that holds no versions, with its members and rules."""
+    client().remove_namespace(namespace)
+    removed(namespace, as_json)
+
+
 @namespaces.command("usage")
 def show_usage(namespace: str, as_json: Json = False) -> None:
     used = client().usage(namespace)
@@ -75,3 +82,23 @@ def set_member(namespace: str, user: str, role: Role, as_json: Json = False) -> 
 def remove_member(namespace: str, user: str, as_json: Json = False) -> None:
     client().remove_member(namespace, user)
     removed(user, as_json)
+
+
+groups = subgroup(app, "groups", "Roles for whole groups of the identity provider.")
+
+
+@groups.command("ls")
+def list_groups(namespace: str, as_json: Json = False) -> None:
+    listing(client().groups(namespace), as_json, "group", "role")
+
+
+@groups.command("set")
+def set_group(namespace: str, name: str, role: Role, as_json: Json = False) -> None:
+    saved = client().set_group(namespace, name, role.lower())
+    emit(saved, as_json, f"Everyone in {saved.group} is a {saved.role} in {namespace}")
+
+
+@groups.command("rm")
+def remove_group(namespace: str, name: str, as_json: Json = False) -> None:
+    client().remove_group(namespace, name)
+    removed(name, as_json)

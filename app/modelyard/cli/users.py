@@ -5,15 +5,16 @@ from typing import Annotated
 import typer
 
 from modelyard.cli.output import (
+    DryRun,
     Json,
     client,
     emit,
     given,
     group,
     listing,
-    removed,
     subgroup,
 )
+from modelyard.cli.tokens import report_removal
 
 app = group()
 
@@ -24,12 +25,12 @@ Flag = Annotated[bool | None, typer.Option(show_default=False)]
 users = subgroup(app, "users", "People and service accounts. For admins.")
 
 
-_USER = ("name", "kind", "admin", "email")
-
-
 @users.command("ls")
-def list_users(as_json: Json = False) -> None:
-    listing(client().users(), as_json, *_USER)
+def list_users(
+    search: Annotated[str, typer.Argument(help="Words in the name or the email.")] = "",
+    as_json: Json = False,
+) -> None:
+    listing(client().users(search), as_json, "name", "kind", "admin", "email", "groups")
 
 
 @users.command("set")
@@ -37,18 +38,29 @@ def set_user(
     user: str,
     kind: Annotated[str | None, typer.Option(help="person or service.")] = None,
     admin: Flag = None,
-    email: Annotated[str | None, typer.Option(help="For single sign-on.")] = None,
+    email: Annotated[str | None, typer.Option(help="For single sign-on; or none.")] = None,
+    subject: Annotated[
+        str | None, typer.Option(help="The provider's id for them; or none.")
+    ] = None,
+    existing: Annotated[
+        bool, typer.Option("--existing", help="The user exists, and is the one that you mean.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Make or change a user."""
-    emit(
-        client().set_user(user, **given(kind=kind, admin=admin, email=email)),
-        as_json,
-        f"Saved {user}",
-    )
+    identity = {
+        field: None if text.strip().lower() in ("", "none") else text
+        for field, text in given(email=email, subject=subject).items()
+    }
+    saved = client().set_user(user, existing=existing, **given(kind=kind, admin=admin) | identity)
+    emit(saved, as_json, f"Saved {saved.name}")
 
 
 @users.command("rm")
-def remove_user(user: str, as_json: Json = False) -> None:
-    client().remove_user(user)
-    removed(user, as_json)
+def remove_user(user: str, dry_run: DryRun = False, as_json: Json = False) -> None:
+    """Remove a user, with their approvals and the tokens that they hold or made."""
+    registry = client()
+    ended = list(registry.user_dependents(user))
+    if not dry_run:
+        registry.remove_user(user)
+    report_removal(user, ended, dry_run, as_json)

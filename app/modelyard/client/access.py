@@ -7,6 +7,7 @@ from typing import Any
 from modelyard.client.base import Connection
 from modelyard.domain.access import (
     Actor,
+    GroupRole,
     Issuer,
     Member,
     Namespace,
@@ -15,19 +16,30 @@ from modelyard.domain.access import (
     TrustRule,
     Usage,
     User,
+    parse_group,
 )
+from modelyard.domain.names import parse_name
 
 
 class Access(Connection):
     def me(self) -> Actor:
         return self.http.call(Actor, "GET", "/me")
 
-    def users(self) -> Iterator[User]:
-        return self.http.items(User, "/users")
+    def users(self, search: str | None = None) -> Iterator[User]:
+        return self.http.items(User, "/users", search=search)
 
-    def set_user(self, user: str, **fields: Any) -> User:
-        """The fields are `kind`, `admin` and `email`."""
-        return self._put(User, "/users", user, fields)
+    def set_user(self, user: str, *, existing: bool = False, **fields: Any) -> User:
+        """The fields are `kind`, `admin`, `email` and `subject`.
+
+        To give an email or a subject to a user who exists already, say so with `existing`.
+        """
+        parse_name("user name", user)  # The server is told how it was spelt.
+        path, headers = f"/users/{user.strip()}", {"If-Match": "*"} if existing else {}
+        return self.http.call(User, "PUT", path, body=fields, headers=headers, repeatable=True)
+
+    def user_dependents(self, user: str) -> Iterator[Token]:
+        """The tokens that removing a user would revoke."""
+        return self.http.items(Token, f"/users/{parse_name('user name', user)}/dependents")
 
     def remove_user(self, user: str) -> None:
         self._delete("/users", user)
@@ -52,6 +64,10 @@ class Access(Connection):
         }
         return self.http.call(NewToken, "POST", "/tokens", body=body)
 
+    def token_dependents(self, token_id: int) -> Iterator[Token]:
+        """The other tokens that revoking one would revoke."""
+        return self.http.items(Token, f"/tokens/{token_id:d}/dependents")
+
     def revoke_token(self, token_id: int) -> None:
         self._delete("/tokens", token_id)
 
@@ -61,6 +77,9 @@ class Access(Connection):
     def set_namespace(self, namespace: str, **fields: Any) -> Namespace:
         """The fields are `open` and `quota`."""
         return self._put(Namespace, "/namespaces", namespace, fields)
+
+    def remove_namespace(self, namespace: str) -> None:
+        self._delete("/namespaces", namespace)
 
     def usage(self, namespace: str) -> Usage:
         return self.http.call(Usage, "GET", f"{self._namespace(namespace)}/usage")
@@ -73,6 +92,16 @@ class Access(Connection):
 
     def remove_member(self, namespace: str, user: str) -> None:
         self._delete(f"{self._namespace(namespace)}/members", user)
+
+    def groups(self, namespace: str) -> Iterator[GroupRole]:
+        return self.http.items(GroupRole, f"{self._namespace(namespace)}/groups")
+
+    def set_group(self, namespace: str, group: str, role: str) -> GroupRole:
+        path = f"{self._namespace(namespace)}/groups/{parse_group(group)}"
+        return self.http.call(GroupRole, "PUT", path, body={"role": role}, repeatable=True)
+
+    def remove_group(self, namespace: str, group: str) -> None:
+        self.http.send("DELETE", f"{self._namespace(namespace)}/groups/{parse_group(group)}")
 
     def issuers(self) -> Iterator[Issuer]:
         return self.http.items(Issuer, "/issuers")

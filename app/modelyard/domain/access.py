@@ -2,18 +2,27 @@
 
 from dataclasses import dataclass, field
 from datetime import datetime
-from enum import StrEnum
+from enum import Enum
 from typing import Literal
 
-from modelyard.errors import Forbidden
+from modelyard.errors import Forbidden, InvalidRequest
 
 UserKind = Literal["person", "service"]
 
+LONGEST_CLAIM = 500
 
-class Role(StrEnum):
+
+class Role(str, Enum):
     READER = "reader"
     WRITER = "writer"
     MAINTAINER = "maintainer"
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+    @property
+    def rank(self) -> int:
+        return _RANKS[self]
 
     def covers(self, other: "Role") -> bool:
         return _RANKS[self] >= _RANKS[other]
@@ -34,6 +43,8 @@ class Actor:
     only_namespace: str | None = None
     at_most: Role | None = None
     expires_at: datetime | None = None
+    token_id: int | None = None
+    """None after single sign-on."""
 
     @property
     def narrowed(self) -> bool:
@@ -63,6 +74,11 @@ class User:
     admin: bool
     email: str | None
     created_at: datetime
+    issuer: str | None
+    subject: str | None
+    """With the issuer, who they are to the identity provider."""
+    groups: list[str] | None
+    """As of their last single sign-on."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,12 +92,15 @@ class Token:
     expires_at: datetime | None
     last_used_at: datetime | None
     """To the minute."""
+    created_by: str | None
 
 
 @dataclass(frozen=True, slots=True)
 class NewToken(Token):
     token: str
     """Shown only this once."""
+    shortened: bool = False
+    """Whether it expires sooner than was asked, because the token that made it does."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +117,26 @@ class Namespace:
 class Member:
     user: str
     role: Role
+
+
+@dataclass(frozen=True, slots=True)
+class GroupRole:
+    group: str
+    role: Role
+
+
+def group_name(text: str) -> str:
+    """Keycloak writes a group as a path, such as /research/vision."""
+    return text.strip().lstrip("/")
+
+
+def parse_group(text: str) -> str:
+    name = group_name(text)
+    if not (0 < len(name) <= LONGEST_CLAIM and name.isprintable()):
+        raise InvalidRequest(f"a group's name is one line of 1 to {LONGEST_CLAIM} characters")
+    if {".", ".."} & set(name.split("/")):  # In a URL, it would lead to another route.
+        raise InvalidRequest(f"{name!r} cannot be a group's name")
+    return name
 
 
 @dataclass(frozen=True, slots=True)

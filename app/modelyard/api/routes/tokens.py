@@ -1,4 +1,4 @@
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from pydantic import Field
 
 from modelyard.api.dependencies import (
@@ -11,7 +11,9 @@ from modelyard.api.dependencies import (
     Time,
     UserName,
     Window,
+    whole,
 )
+from modelyard.api.preconditions import Expected, tagged
 from modelyard.domain.access import (
     NewToken,
     Role,
@@ -44,6 +46,18 @@ def create_token(ctx: Ctx, actor: Caller, body: TokenIn | None = None) -> NewTok
     return tokens.create(ctx, actor, **(body or TokenIn()).model_dump())
 
 
+@router.get("/tokens/{token}")
+def get_token(ctx: Ctx, actor: Caller, token: Id, response: Response) -> Token:
+    return tagged(response, tokens.get_token(ctx, actor, token))
+
+
 @router.delete("/tokens/{token}", status_code=204)
-def revoke_token(ctx: Ctx, actor: Caller, token: Id) -> None:
-    tokens.revoke(ctx, actor, token)
+def revoke_token(ctx: Ctx, actor: Caller, token: Id, expected: Expected) -> None:
+    """The tokens that it made end with it."""
+    tokens.revoke(ctx, actor, token, expected)
+
+
+@router.get("/tokens/{token}/dependents")
+def list_token_dependents(ctx: Ctx, actor: Caller, token: Id) -> Page[Token]:
+    """The other tokens that revoking this one would revoke."""
+    return whole(tokens.dependents(ctx, actor, token))

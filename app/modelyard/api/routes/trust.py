@@ -1,4 +1,4 @@
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 from pydantic import Field
 
 from modelyard.api.dependencies import (
@@ -12,6 +12,7 @@ from modelyard.api.dependencies import (
     Window,
     whole,
 )
+from modelyard.api.preconditions import Expected, tagged
 from modelyard.domain.access import Issuer, NewToken, Role, TrustRule
 from modelyard.domain.paging import Page
 from modelyard.services.access import trust
@@ -37,7 +38,7 @@ class ExchangeIn(Strict):
 
 @router.post("/auth/oidc", status_code=201)
 def exchange_token(ctx: Ctx, body: ExchangeIn) -> NewToken:
-    """Exchange a CI job's OIDC token, once, for a token of one namespace that lasts an hour."""
+    """Exchange a CI job's OIDC token, once for each namespace, for a token of that namespace."""
     return trust.exchange(ctx, body.namespace, body.token.strip())
 
 
@@ -46,14 +47,21 @@ def list_issuers(ctx: Ctx, actor: Caller, window: Window) -> Page[Issuer]:
     return trust.list_issuers(ctx, actor, window)
 
 
+@router.get("/issuers/{issuer}")
+def get_issuer(ctx: Ctx, actor: Caller, issuer: PlainName, response: Response) -> Issuer:
+    return tagged(response, trust.get_issuer(ctx, actor, issuer))
+
+
 @router.put("/issuers/{issuer}")
-def set_issuer(ctx: Ctx, actor: Caller, issuer: PlainName, body: IssuerIn) -> Issuer:
-    return trust.set_issuer(ctx, actor, Issuer(issuer, body.url))
+def set_issuer(
+    ctx: Ctx, actor: Caller, issuer: PlainName, body: IssuerIn, expected: Expected
+) -> Issuer:
+    return trust.set_issuer(ctx, actor, Issuer(issuer, body.url), expected)
 
 
 @router.delete("/issuers/{issuer}", status_code=204)
-def remove_issuer(ctx: Ctx, actor: Caller, issuer: PlainName) -> None:
-    trust.remove_issuer(ctx, actor, issuer)
+def remove_issuer(ctx: Ctx, actor: Caller, issuer: PlainName, expected: Expected) -> None:
+    trust.remove_issuer(ctx, actor, issuer, expected)
 
 
 @router.get(NAMESPACE + "/trust-rules")
@@ -61,13 +69,27 @@ def list_trust_rules(ctx: Ctx, actor: Caller, namespace: NamespaceName) -> Page[
     return whole(trust.list_rules(ctx, actor, namespace))
 
 
+@router.get(NAMESPACE + "/trust-rules/{rule}")
+def get_trust_rule(
+    ctx: Ctx, actor: Caller, namespace: NamespaceName, rule: PlainName, response: Response
+) -> TrustRule:
+    return tagged(response, trust.get_rule(ctx, actor, namespace, rule))
+
+
 @router.put(NAMESPACE + "/trust-rules/{rule}")
 def set_trust_rule(
-    ctx: Ctx, actor: Caller, namespace: NamespaceName, rule: PlainName, body: TrustRuleIn
+    ctx: Ctx,
+    actor: Caller,
+    namespace: NamespaceName,
+    rule: PlainName,
+    body: TrustRuleIn,
+    expected: Expected,
 ) -> TrustRule:
-    return trust.set_rule(ctx, actor, namespace, TrustRule(rule, **body.model_dump()))
+    return trust.set_rule(ctx, actor, namespace, TrustRule(rule, **body.model_dump()), expected)
 
 
 @router.delete(NAMESPACE + "/trust-rules/{rule}", status_code=204)
-def remove_trust_rule(ctx: Ctx, actor: Caller, namespace: NamespaceName, rule: PlainName) -> None:
-    trust.remove_rule(ctx, actor, namespace, rule)
+def remove_trust_rule(
+    ctx: Ctx, actor: Caller, namespace: NamespaceName, rule: PlainName, expected: Expected
+) -> None:
+    trust.remove_rule(ctx, actor, namespace, rule, expected)

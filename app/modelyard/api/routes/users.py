@@ -1,17 +1,21 @@
 from typing import Annotated
 
-from fastapi import APIRouter
-from pydantic import Field, StringConstraints
+from fastapi import APIRouter, Query, Response
+from pydantic import AfterValidator, Field, StringConstraints
 
 from modelyard.api.dependencies import (
     Caller,
     Ctx,
     Strict,
+    Text,
     UserName,
     Window,
+    whole,
 )
+from modelyard.api.preconditions import Expected, tagged
 from modelyard.domain.access import (
     Actor,
+    Token,
     User,
     UserKind,
 )
@@ -35,7 +39,10 @@ Email = Annotated[
 class UserIn(Strict):
     kind: UserKind = "person"
     admin: bool = False
-    email: Email | None = Field(None, description="By which single sign-on knows them.")
+    email: Email | None = Field(None, description="By which single sign-on first finds them.")
+    subject: Annotated[Text, AfterValidator(lambda text: text or None)] | None = Field(
+        None, description="The identity provider's `sub` for them."
+    )
 
 
 @router.get("/me")
@@ -44,16 +51,38 @@ async def get_me(actor: Caller) -> Actor:
 
 
 @router.get("/users")
-def list_users(ctx: Ctx, actor: Caller, window: Window) -> Page[User]:
-    return users.list_users(ctx, actor, window)
+def list_users(
+    ctx: Ctx,
+    actor: Caller,
+    window: Window,
+    search: Annotated[str, Query(description="Words in the name or the email.")] = "",
+) -> Page[User]:
+    return users.list_users(ctx, actor, window, search)
+
+
+@router.get("/users/{user}")
+def get_user(ctx: Ctx, actor: Caller, user: UserName, response: Response) -> User:
+    return tagged(response, users.get_user(ctx, actor, user))
 
 
 @router.put("/users/{user}")
-def set_user(ctx: Ctx, actor: Caller, user: UserName, body: UserIn | None = None) -> User:
-    """Make a user, or change the fields that are given."""
-    return users.set_user(ctx, actor, user, (body or UserIn()).model_dump(exclude_unset=True))
+def set_user(
+    ctx: Ctx, actor: Caller, user: str, expected: Expected, body: UserIn | None = None
+) -> User:
+    """Make a user, or change the fields that are given.
+
+    Giving another user who exists already an email or a subject takes `If-Match`.
+    """
+    changes = (body or UserIn()).model_dump(exclude_unset=True)
+    return users.set_user(ctx, actor, user, changes, expected)
 
 
 @router.delete("/users/{user}", status_code=204)
-def remove_user(ctx: Ctx, actor: Caller, user: UserName) -> None:
-    users.remove_user(ctx, actor, user)
+def remove_user(ctx: Ctx, actor: Caller, user: UserName, expected: Expected) -> None:
+    users.remove_user(ctx, actor, user, expected)
+
+
+@router.get("/users/{user}/dependents")
+def list_user_dependents(ctx: Ctx, actor: Caller, user: UserName) -> Page[Token]:
+    """The tokens that removing this user would revoke."""
+    return whole(users.dependents(ctx, actor, user))

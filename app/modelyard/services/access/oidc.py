@@ -1,12 +1,15 @@
 """Verifies OpenID Connect tokens against the keys that their issuer publishes."""
 
+import json
+import math
 import time
 from typing import Any, NamedTuple
+from urllib.parse import urlencode
 
-import httpx
 import jwt
 
 from modelyard.errors import Unauthenticated, Unavailable
+from modelyard.network import Network, NoAnswer
 
 LEEWAY_SECONDS = 60
 
@@ -21,8 +24,32 @@ class Provider(NamedTuple):
     fetched: float
 
 
+_network = Network(read_seconds=5)
 _providers: dict[str, Provider] = {}
 _silent_until: dict[str, float] = {}
+
+
+def ask(
+    url: str, headers: dict[str, str] | None = None, form: dict[str, str] | None = None
+) -> tuple[int, dict[str, Any]]:
+    """An issuer's status and JSON, if it grants or refuses. A form is sent by POST."""
+    sent = {"Accept": "application/json", **(headers or {})}
+    method, body = "GET", None
+    if form:
+        method, body = "POST", urlencode(form).encode()
+        sent["Content-Type"] = "application/x-www-form-urlencoded"
+    try:
+        answer = _network.request(method, url, body, sent)
+    except NoAnswer as error:
+        raise Unavailable(error.detail) from error
+    if answer.status not in (200, 400, 401, 403):
+        raise Unavailable(f"the issuer answered {answer.status} at {url}")
+    try:
+        return answer.status, dict(json.loads(answer.data))
+    except (ValueError, TypeError):
+        if answer.status == 200:
+            raise Unavailable(f"the issuer gave no JSON at {url}") from None
+        return answer.status, {}
 
 
 def provider(issuer: str, max_age: float = _KEEP_SECONDS) -> Provider:
@@ -30,26 +57,18 @@ def provider(issuer: str, max_age: float = _KEEP_SECONDS) -> Provider:
     known = _providers.get(issuer)
     if known and time.monotonic() - known.fetched < max_age:
         return known
-    failure = Unavailable(f"the keys of the issuer {issuer} cannot be fetched")
-    if time.monotonic() < _silent_until.get(issuer, 0):
-        raise failure
+    began = time.monotonic()
+    if began < _silent_until.get(issuer, -math.inf):
+        raise Unavailable(f"the issuer {issuer} is not answering")
     try:
-        with httpx.Client(timeout=5) as http:
-            discovery = f"{issuer}/.well-known/openid-configuration"
-            configuration = http.get(discovery).raise_for_status().json()
-            published = http.get(configuration["jwks_uri"]).raise_for_status().json()
-        keys = jwt.PyJWKSet.from_dict(published).keys
-    except (
-        httpx.HTTPError,
-        httpx.InvalidURL,
-        jwt.PyJWTError,
-        ValueError,
-        KeyError,
-        TypeError,
-    ) as error:
-        if isinstance(error, httpx.TimeoutException):  # Each request would hold a thread as long.
+        _, configuration = ask(f"{issuer}/.well-known/openid-configuration")
+        keys = jwt.PyJWKSet.from_dict(ask(configuration["jwks_uri"])[1]).keys
+    except Unavailable:
+        if time.monotonic() - began > 1:  # Each request would hold a thread as long.
             _silent_until[issuer] = time.monotonic() + _REFRESH_SECONDS
-        raise failure from error
+        raise
+    except (jwt.PyJWTError, ValueError, KeyError, TypeError) as error:
+        raise Unavailable(f"the issuer {issuer} publishes no keys") from error
     _providers[issuer] = Provider(configuration, keys, time.monotonic())
     return _providers[issuer]
 

@@ -12,17 +12,21 @@ def require(db: Connection, actor: Actor, role: Role, namespace: str) -> None:
         return
     if not actor.has(Role.READER, namespace):
         found = namespaces.find(db, namespace)
-        if not (found and found[1].open and actor.reaches(namespace)):
+        if not (found and found.record.open and actor.reaches(namespace)):
             raise _missing(namespace)
     if role != Role.READER:
         raise Forbidden(f"this takes the role {role} in {namespace}")
 
 
-def namespace_id(db: Connection, actor: Actor, role: Role, namespace: str) -> int:
-    require(db, actor, role, namespace)
-    if (found := namespaces.find(db, namespace)) is None:
-        raise _missing(namespace)
-    return found[0]
+def namespace(db: Connection, actor: Actor, role: Role, name: str) -> namespaces.Found:
+    require(db, actor, role, name)
+    if (found := namespaces.find(db, name)) is None:
+        raise _missing(name)
+    return found
+
+
+def namespace_id(db: Connection, actor: Actor, role: Role, name: str) -> int:
+    return namespace(db, actor, role, name).id
 
 
 def _missing(namespace: str) -> NotFound:

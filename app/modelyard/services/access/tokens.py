@@ -3,16 +3,18 @@
 import hashlib
 import secrets
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import datetime, timedelta
+from typing import Any
 
 from modelyard.catalog import events, store_link, users
 from modelyard.catalog.database import Connection
 from modelyard.disk import write_privately
-from modelyard.domain.access import Actor, NewToken, Role, Token
+from modelyard.domain.access import Actor, NewToken, Role, Token, group_name
 from modelyard.domain.clock import now
 from modelyard.domain.events import SYSTEM
 from modelyard.domain.paging import Page, Window
+from modelyard.domain.preconditions import UNCONDITIONAL, Precondition
 from modelyard.errors import (
     Forbidden,
     InvalidRequest,
@@ -21,34 +23,42 @@ from modelyard.errors import (
     NotFound,
     Unauthenticated,
 )
-from modelyard.runtime.context import Context
+from modelyard.runtime.context import Context, log
+from modelyard.services.access import permissions
+from modelyard.services.access.changes import changing_access
 
 ADMIN = "admin"
 
 _USE_PRECISION = timedelta(minutes=1)
+_SHORTEST, _FEWEST_DIFFERENT = 20, 8  # Characters in a token that a person chose.
 
 
-def verify(ctx: Context, token: str | None, address: str) -> users.Credential:
+def verify(ctx: Context, token: str | None, address: str) -> Actor:
     if not token:
         raise Unauthenticated("send a token in the header 'Authorization: Bearer TOKEN'")
     digest = hash_secret(token)
     ctx.logins.admit(address, digest)
-    with ctx.db.read() as db:
+    with ctx.db.read(urgent=True) as db:
         found = users.find_by_token(db, digest)
     ctx.logins.note(address, digest, known=found is not None)
     if found is None:
         raise Unauthenticated("the token is not valid")
-    accept(ctx, found)
-    return found
+    return accept(ctx, found)
 
 
 def accept(ctx: Context, credential: users.Credential) -> Actor:
-    actor, token_id, last_used_at = credential
+    actor, last_used_at = credential.actor, credential.last_used_at
     if actor.expires_at and actor.expires_at <= now():
         raise Unauthenticated(f"the token expired at {actor.expires_at:%F %H:%M} UTC")
-    if token_id and (last_used_at is None or now() - last_used_at > _USE_PRECISION):
+    unnoted = last_used_at is None or now() - last_used_at > _USE_PRECISION
+    if unnoted and (token_id := actor.token_id):
         ctx.later(token_id, lambda: _note_use(ctx, token_id))
-    return actor
+    return replace(actor, admin=True) if makes_admin(ctx, credential.groups) else actor
+
+
+def makes_admin(ctx: Context, groups: list[str]) -> bool:
+    chosen = ctx.settings.oidc_admin_group
+    return chosen is not None and group_name(chosen) in groups
 
 
 def _note_use(ctx: Context, token_id: int) -> None:
@@ -57,20 +67,18 @@ def _note_use(ctx: Context, token_id: int) -> None:
 
 
 def issue(
-    tx: Connection,
-    user_id: int,
-    name: str,
-    namespace: str | None = None,
-    role: Role | None = None,
-    expires_at: datetime | None = None,
-    secret: str | None = None,
+    tx: Connection, user_id: int, name: str, secret: str | None = None, **fields: Any
 ) -> NewToken:
     secret = secret or f"my_{secrets.token_urlsafe(32)}"
-    limits = {"namespace": namespace, "role": role, "expires_at": expires_at}
-    return NewToken(
-        **asdict(users.add_token(tx, user_id, hash_secret(secret), name=name, **limits)),
-        token=secret,
-    )
+    token = users.add_token(tx, user_id, hash_secret(secret), name=name, **fields)
+    return NewToken(**asdict(token), token=secret)
+
+
+def end(tx: Connection, by: str, ended: list[Token]) -> None:
+    """Every token that is taken away ends here."""
+    for token in ended:
+        users.remove_token(tx, token.id)
+        events.record(tx, "token.revoked", by, id=token.id, user=token.user, name=token.name)
 
 
 def create(
@@ -87,12 +95,17 @@ def create(
     if expires_at and expires_at <= now():
         raise InvalidRequest("the token would have expired already")
     limit = min(filter(None, (expires_at, actor.expires_at)), default=None)
-    with ctx.db.write() as tx:
+    limits = {"namespace": namespace, "role": role, "expires_at": limit}
+    with changing_access(ctx, actor) as tx:
         if (user_id := users.find_id(tx, owner)) is None:
             raise NotFound(f"there is no user {owner}", missing="user")
-        token = issue(tx, user_id, name, namespace, role, limit)
+        if namespace:
+            permissions.namespace(tx, actor, Role.READER, namespace)
+        token = issue(
+            tx, user_id, name, None, created_by=actor.name, parent_id=actor.token_id, **limits
+        )
         events.record(tx, "token.created", actor.name, id=token.id, user=owner, name=name)
-    return token
+    return replace(token, shortened=limit != expires_at)
 
 
 def list_tokens(ctx: Context, actor: Actor, user: str | None, window: Window) -> Page[Token]:
@@ -101,19 +114,36 @@ def list_tokens(ctx: Context, actor: Actor, user: str | None, window: Window) ->
         return users.token_page(db, user if actor.is_admin else owner, window)
 
 
-def revoke(ctx: Context, actor: Actor, token_id: int) -> None:
+def get_token(ctx: Context, actor: Actor, token_id: int) -> Token:
+    with ctx.db.read() as db:
+        return _managed(db, actor, token_id)
+
+
+def dependents(ctx: Context, actor: Actor, token_id: int) -> list[Token]:
+    """The other tokens that would end with one, as far as the actor may see them."""
+    with ctx.db.read() as db:
+        family = users.token_family(db, _managed(db, actor, token_id).id)
+    return [token for token in family if token.id != token_id and _may_see(actor, token)]
+
+
+def revoke(
+    ctx: Context, actor: Actor, token_id: int, expected: Precondition = UNCONDITIONAL
+) -> None:
+    with changing_access(ctx, actor) as tx:
+        expected.check(f"the token {token_id}", _managed(tx, actor, token_id))
+        end(tx, actor.name, users.token_family(tx, token_id))
+
+
+def _managed(db: Connection, actor: Actor, token_id: int) -> Token:
     _owner(actor, None)
-    with ctx.db.write() as tx:
-        token = users.find_token(tx, token_id)
-        if not (
-            token
-            and (actor.is_admin or token.user == actor.name)
-            and users.remove_token(tx, token_id)
-        ):
-            raise NotFound(f"there is no token {token_id} of yours", missing="token")
-        events.record(
-            tx, "token.revoked", actor.name, id=token_id, user=token.user, name=token.name
-        )
+    token = users.find_token(db, token_id)
+    if not (token and _may_see(actor, token)):
+        raise NotFound(f"there is no token {token_id} of yours", missing="token")
+    return token
+
+
+def _may_see(actor: Actor, token: Token) -> bool:
+    return actor.is_admin or token.user == actor.name
 
 
 def _owner(actor: Actor, user: str | None) -> str:
@@ -124,21 +154,23 @@ def _owner(actor: Actor, user: str | None) -> str:
     return user or actor.name
 
 
-def ensure_admin_token(ctx: Context, *, renew: bool = False) -> bool:
+def ensure_admin_token(ctx: Context, *, renew: bool = False, keep: bool = False) -> bool:
     """Make the admin's token or adopt the configured one. True if the token file holds it.
 
-    Either replaces the token that was set in this way before. A revoked one stays revoked.
+    Either revokes the token that was set in this way before and, unless told to `keep` them, the
+    tokens that it made. A revoked one stays revoked.
     """
     configured, file = ctx.settings.admin_token, ctx.settings.token_file
     secret = configured.get_secret_value().strip() if configured and not renew else None
-    if secret is not None and not (secret.isascii() and secret.isprintable() and secret):
-        raise InvalidSetup("MODELYARD_ADMIN_TOKEN must be printable ASCII")
+    if secret is not None:
+        _check_chosen(secret)
     with ctx.db.write() as tx:
+        users.lock(tx)
         store_link.ensure(tx)
         earlier = store_link.lock(tx).admin_token_hash
         if renew or earlier is None or (secret and hash_secret(secret) != earlier):
-            if (found := users.find_by_token(tx, earlier or "")) and found.token_id:
-                users.remove_token(tx, found.token_id)
+            if earlier:
+                _revoke_replaced(tx, earlier, keep)
             admin = users.save(tx, ADMIN, kind="person", admin=True)
             token = issue(tx, admin, "from the server's shell", secret=secret)
             events.record(tx, "token.created", SYSTEM, id=token.id, user=ADMIN, name=token.name)
@@ -149,6 +181,24 @@ def ensure_admin_token(ctx: Context, *, renew: bool = False) -> bool:
         return file.is_file() and bool(
             users.find_by_token(tx, hash_secret(file.read_text().strip()))
         )
+
+
+def _check_chosen(secret: str) -> None:
+    if not (secret.isascii() and secret.isprintable()):
+        raise InvalidSetup("MODELYARD_ADMIN_TOKEN must be printable ASCII")
+    if len(secret) < _SHORTEST or len(set(secret)) < _FEWEST_DIFFERENT:
+        raise InvalidSetup(
+            f"MODELYARD_ADMIN_TOKEN could be guessed; it needs {_SHORTEST} or more random "
+            "characters, such as `openssl rand -hex 32` prints"
+        )
+
+
+def _revoke_replaced(tx: Connection, token_hash: str, keep: bool) -> None:
+    if (found := users.find_by_token(tx, token_hash)) and found.actor.token_id:
+        replaced, *made = users.token_family(tx, found.actor.token_id)
+        end(tx, SYSTEM, [replaced] if keep else [replaced, *made])
+        if made and not keep:
+            log.warning("%d tokens that the old admin token made have ended with it", len(made))
 
 
 def hash_secret(secret: str) -> str:
