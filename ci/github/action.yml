@@ -21,6 +21,10 @@ inputs:
     description: KEY=VALUE, one on each line.
   metrics:
     description: KEY=VALUE, one on each line.
+  include:
+    description: Patterns of hidden files, or of links out of a folder, to push too. One on each line.
+  exclude:
+    description: Patterns of files to leave out, one on each line.
   against:
     description: The ref that the summary compares with.
     default: prod
@@ -37,8 +41,7 @@ runs:
       shell: bash
       run: |
         python3 -m venv "$RUNNER_TEMP/modelyard"
-        "$RUNNER_TEMP/modelyard/bin/pip" install --quiet \
-          --constraint "$GITHUB_ACTION_PATH/../../constraints.txt" "$GITHUB_ACTION_PATH/../.."
+        "$RUNNER_TEMP/modelyard/bin/pip" install --quiet "$GITHUB_ACTION_PATH/../../packaging/client"
     - name: Push
       id: push
       shell: bash
@@ -52,6 +55,8 @@ runs:
         ALIAS: ${{ inputs.alias }}
         TAGS: ${{ inputs.tags }}
         METRICS: ${{ inputs.metrics }}
+        INCLUDE: ${{ inputs.include }}
+        EXCLUDE: ${{ inputs.exclude }}
         AGAINST: ${{ inputs.against }}
       run: |
         arguments=(--json "--summary=$GITHUB_STEP_SUMMARY" "--against=$AGAINST")
@@ -60,6 +65,8 @@ runs:
         add --alias= "$ALIAS"
         add --tag= "$TAGS"
         add --metric= "$METRICS"
+        add --include= "$INCLUDE"
+        add --exclude= "$EXCLUDE"
         arguments+=(-- "$MODEL")
         add "" "$PATHS"
         "$RUNNER_TEMP/modelyard/bin/modelyard" push "${arguments[@]}" |

@@ -2,13 +2,13 @@
 
 import json
 import sys
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
 
 from modelyard import __version__, errors
 from modelyard.cli import (
-    admin,
     aliases,
     audit,
     derivations,
@@ -19,7 +19,6 @@ from modelyard.cli import (
     pull,
     push,
     retention,
-    serve,
     tokens,
     trash,
     trust,
@@ -40,7 +39,6 @@ EXIT_CODES: dict[int, tuple[type[errors.ModelyardError], ...]] = {
 }
 
 app = group("A model registry that reads what it stores.")
-app.command()(serve.serve)
 for commands in (
     login,
     push,
@@ -60,7 +58,23 @@ for commands in (
     webhooks,
 ):
     app.add_typer(commands.app)
-app.add_typer(admin.app, name="admin")
+
+
+def _needs_server() -> None:
+    raise errors.Unsupported(
+        "this is modelyard-client, which has no server; install the whole of Modelyard in its place"
+    )
+
+
+if find_spec("modelyard.services"):
+    from modelyard.cli import admin, serve
+
+    app.command()(serve.serve)
+    app.add_typer(admin.app, name="admin")
+else:
+    _ANY_ARGUMENTS = {"allow_extra_args": True, "ignore_unknown_options": True}
+    for name in ("serve", "admin"):
+        app.command(name, hidden=True, context_settings=_ANY_ARGUMENTS)(_needs_server)
 
 
 def _show_version(wanted: bool) -> None:

@@ -59,7 +59,7 @@ def validate(paths: list[Path], as_json: Json = False) -> None:
         try:
             _snapshot([str(path)], local=True)
         except InvalidModel as error:
-            problems[str(path)] = error.detail
+            problems[str(path)] = error.facts.get("cause", error.detail)
     emit(
         {"invalid": problems},
         as_json,
