@@ -6,12 +6,16 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
+import safetensors.numpy
 
-from tests.support.corpus import case
-from tests.support.programs import ROOT, Server
+from tests.support import exports
+from tests.support.corpus import case, contents, write
+from tests.support.programs import ROOT, TOKEN, Server, find_program
 from tests.support.registry import Api, M
 
 pytestmark = pytest.mark.skipif(
@@ -46,6 +50,43 @@ def test_wheel_built_from_the_source_distribution(tmp_path):
 def test_install_from_git(tmp_path):
     with install(tmp_path / "venv", f"git+file://{ROOT}") as server:
         check_main_job(server)
+
+
+@pytest.mark.parametrize("source", ["wheel", "git"])
+def test_the_light_client_on_the_oldest_python(tmp_path, source):
+    requirements = [f"git+file://{ROOT}#subdirectory=packaging/client"]
+    if source == "wheel":  # With the oldest libraries that it claims to accept.
+        run(sys.executable, "-m", "build", "--outdir", tmp_path, ROOT / "packaging/client")
+        project = tomllib.loads((ROOT / "packaging/client/pyproject.toml").read_text())["project"]
+        oldest = [line.replace(">=", "==") for line in project["dependencies"]]
+        requirements = [*tmp_path.glob("*.whl"), *oldest]
+    run(find_program("python3.10"), "-m", "venv", tmp_path / "venv")
+    run(tmp_path / "venv/bin/pip", "install", "-q", *requirements)
+
+    def modelyard(line, code=0):
+        command = [tmp_path / "venv/bin/modelyard", *line.split()]
+        login = {"MODELYARD_URL": server.url, "MODELYARD_TOKEN": TOKEN}
+        done = subprocess.run(
+            command, cwd=tmp_path, env=os.environ | login, capture_output=True, text=True
+        )
+        assert (done.returncode, "Traceback" in done.stderr) == (code, False), done.stderr
+        return done.stdout + done.stderr
+
+    body = np.arange(1 << 20, dtype="float32")
+    for name, head in (("base", 1), ("tuned", 20)):
+        tensors = {"a head": np.ones(head, "float32"), "body": body}
+        files = {"model.safetensors": safetensors.numpy.save(tensors)}
+        write(tmp_path / name, files | {"model.onnx": exports.classifier().SerializeToString()})
+    with Server() as server:
+        modelyard("push team/net base --alias prod --metric f1=0.5 --summary summary.md")
+        assert re.search(r"sent [\d.]+ kB", modelyard("push team/net tuned"))
+        modelyard("pull team/net")
+        assert contents(tmp_path / "net") == contents(tmp_path / "tuned")
+        for line in ("ls", "show team/net", "diff team/net@1 team/net@2", "tokens create --days 1"):
+            modelyard(line)
+        modelyard("validate base/model.safetensors")
+        assert "[readers]" in modelyard("validate base/model.onnx", code=1)
+        assert "no server" in modelyard("serve --port 1", code=1)
 
 
 def test_steps_of_the_dockerfile(tmp_path):

@@ -67,6 +67,18 @@ def test_a_folder_is_pushed_without_its_litter(shell, run):
     assert contents("net") == files
 
 
+def test_advice_is_in_the_words_of_the_command_line(shell, run):
+    write(Path("in"), {"model.bigdl": model_bytes("mlp"), "log.txt": b"1", ".env": b"2"})
+    Path("in/data").symlink_to(LENET)
+    assert "--include or --exclude" in run("push", "team/net", "in", code=2)
+    assert "--format opaque" in run("push", "team/net", "in/log.txt", code=3)
+    run("push", "team/net", "in", "--exclude", "data", "--exclude", "*.txt", "--include", ".env")
+    write(Path("net"), {"model.bigdl": b"mine"})
+    assert "--force" in run("pull", "team/net", code=8)
+    run("pull", "team/net", "--force")
+    assert contents("net") == {"model.bigdl": model_bytes("mlp"), ".env": b"2"}
+
+
 def test_local_files_need_no_server(run, tmp_path):
     table = run("inspect", LENET, "--input-shape", "2x28x28")
     assert "SpatialConvolution" in table
@@ -126,7 +138,11 @@ def test_a_repeated_push_says_when_its_alias_has_left(shell, run):
     for number in (1, 2):
         run("push", "team/net", LENET, "--alias", "prod", "--tag", f"n={number}")
     run("rollback", "team/net", "prod")
-    assert "promote" in run("push", "team/net", LENET, "--alias", "prod", "--tag", "n=2", code=8)
+    for _ in range(2):
+        said = run("push", "team/net", LENET, "--alias", "prod", "--tag", "n=2", code=8)
+        assert ("team/net@2" in said, "promote" in said) == (True, True)
+        run("push", "team/net", case("mlp").model)
+    assert run("show", "team/net@prod", "--json")["number"] == 1
 
 
 def test_a_backup_replaces_only_a_backup(local, local_settings, run, monkeypatch, tmp_path):

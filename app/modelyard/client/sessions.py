@@ -3,13 +3,14 @@
 import secrets
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from modelyard.client import chunks
 from modelyard.client.transport import PARALLEL, Transport
 from modelyard.domain.transfers import Commit, Layout, Upload
 from modelyard.domain.versions import Version
-from modelyard.errors import DamagedData, ModelyardError
+from modelyard.errors import DamagedData, ModelyardError, QuotaExceeded, StorageFull, TooLarge
 
 Progress = Callable[[int, int], object]
 """Told how many bytes have moved, and how many must."""
@@ -62,11 +63,27 @@ def upload(
                 pool.shutdown(cancel_futures=True)
             before_commit()
             return _commit(http, path, sent)
-        except ModelyardError as error:
-            # Chunks that the server thought it had were damaged, or the session has expired.
-            gone = error.facts.get("missing") in ("upload", "chunk")
-            if rounds == _ROUNDS or not (gone or isinstance(error, DamagedData)):
-                raise
+        except (ModelyardError, OSError) as error:
+            if rounds < _ROUNDS and _calls_for_new_session(error):
+                continue
+            if _is_final(error):
+                with suppress(ModelyardError):  # The session expires in any case.
+                    http.send("DELETE", path)
+            raise
+
+
+def _calls_for_new_session(error: ModelyardError | OSError) -> bool:
+    """Chunks that the server thought it had were damaged, or the session has expired."""
+    return isinstance(error, DamagedData) or (
+        isinstance(error, ModelyardError) and error.facts.get("missing") in ("upload", "chunk")
+    )
+
+
+def _is_final(error: ModelyardError | OSError) -> bool:
+    """After an outage, a taken label or a gate's refusal, the next try wants the chunks."""
+    return isinstance(error, OSError | StorageFull | QuotaExceeded | TooLarge) or (
+        "changed" in error.facts
+    )
 
 
 def _commit(http: Transport, path: str, sent: int) -> Pushed:
