@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, TypeVar
 
 from modelyard.client import ci, credentials
-from modelyard.client.transport import Transport
+from modelyard.client.transport import LOGIN_PATH, Transport
 from modelyard.domain.access import NewToken
 from modelyard.domain.names import ModelName, parse_name, parse_version
 
@@ -31,7 +31,7 @@ class Connection:
 
     def _exchange(self, namespace: str, assertion: str) -> str:
         body = {"namespace": namespace, "token": assertion}
-        return self.http.call(NewToken, "POST", ci.LOGIN_PATH, body=body).token
+        return self.http.call(NewToken, "POST", LOGIN_PATH, body=body).token
 
     def _namespace(self, text: str) -> str:
         return f"/namespaces/{parse_name('namespace', text)}"

@@ -12,11 +12,11 @@ from functools import partial
 from urllib.parse import quote
 
 from modelyard.client import credentials
+from modelyard.client.transport import LOGIN_PATH
 from modelyard.disk import write_privately
 from modelyard.errors import ModelyardError, Unauthenticated
 from modelyard.network import Network
 
-LOGIN_PATH = "/auth/oidc"
 RENEW_SECONDS = 1800
 _RETRY_SECONDS = 120
 

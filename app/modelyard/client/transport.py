@@ -19,6 +19,7 @@ from modelyard.network import Network, NoAnswer
 T = TypeVar("T")
 
 PARALLEL = 6
+LOGIN_PATH = "/auth/oidc"
 
 _PASSING_CODES = ("unavailable", "too_many_requests", "stalled", "digest_mismatch")
 _READ_SECONDS = 600  # The server may be at work on a large model before it answers.
@@ -73,7 +74,7 @@ class Transport:
                 if response.status < 300:
                     return response
                 error = _error(response, self.url)
-                if response.status == 401 and not token:
+                if response.status == 401 and not token and path != LOGIN_PATH:
                     error.facts["missing"] = "token"
                 again = response.status == 429 or (repeatable and error.code in _PASSING_CODES)
                 if (asked := response.headers.get("Retry-After", "")).isdecimal():
