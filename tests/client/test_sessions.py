@@ -12,6 +12,7 @@ from modelyard import errors
 from modelyard.catalog import garbage
 from modelyard.client import Client, layouts
 from modelyard.domain.names import ModelName
+from modelyard.domain.promotion import Rules
 from modelyard.errors import InvalidModel, NotFound
 from modelyard.formats import inspect, layout_process
 from modelyard.services.access import tokens
@@ -248,6 +249,10 @@ def test_errors_carry_the_servers_code_and_cause(shell, tmp_path):
     with Client() as client, pytest.raises(errors.InvalidModel, match="empty file") as raised:
         client.push("team/net", write(tmp_path / "in", broken("empty")))
     assert raised.value.code == "invalid_model"
+
+
+def test_a_newer_servers_fields_are_overlooked():
+    assert Client().http.parse(Rules, b'{"approvals": 2, "of_a_later_release": 1}').approvals == 2
 
 
 def test_importing_the_client_loads_no_server_code():

@@ -52,8 +52,9 @@ def lay_out(
             request = json.dumps([paths, format, primary]).encode()
             done = subprocess.run(command, input=request, capture_output=True, check=True)
             found = json.loads(done.stdout)
-    except Exception:  # No reader loads, or one has crashed. Any cut is right, if less thrifty.
-        return _lay_out_unread(files, sizes), None
+    except Exception as error:  # Any cut is right, if less thrifty.
+        cause = str(error) if isinstance(error, ImportError) else "its readers have failed"
+        return _lay_out_unread(files, sizes), InvalidModel(cause)
     extents = {name: [Extent(*run) for run in runs] for name, runs in found["files"].items()}
     objection = found["objection"]
     return Layout(found["chunks"], extents), objection and InvalidModel(**objection)

@@ -1,5 +1,6 @@
 """Requests, with the retries that are safe, and answers as records or exceptions."""
 
+import inspect
 import json
 import random
 import time
@@ -25,6 +26,10 @@ _PASSING_CODES = ("unavailable", "too_many_requests", "stalled", "digest_mismatc
 _READ_SECONDS = 600  # The server may be at work on a large model before it answers.
 
 _adapter: Callable[[Any], TypeAdapter[Any]] = cache(TypeAdapter)
+# A newer server sends new fields, also in records that refuse them as input. Before 2.12, pydantic
+# cannot be told to overlook those.
+_CAN_OVERLOOK = "extra" in inspect.signature(TypeAdapter.validate_json).parameters
+_LENIENT: dict[str, Any] = {"extra": "ignore"} if _CAN_OVERLOOK else {}
 
 
 class Transport:
@@ -88,7 +93,7 @@ class Transport:
 
     def parse(self, kind: type[T], data: bytes) -> T:
         try:
-            parsed: T = _adapter(kind).validate_json(data)
+            parsed: T = _adapter(kind).validate_json(data, **_LENIENT)
         except ValueError:
             raise errors.Unavailable(
                 f"{self.url} does not answer as Modelyard {__version__} does"

@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from modelyard.domain.description import OPAQUE
-from modelyard.errors import InvalidModel
 from modelyard.formats import File, Inspection, cutting, inspect, registry
 
 
@@ -30,8 +29,7 @@ def lay_out(
     try:
         inspection = inspect(files, format=format, primary=primary)
     except Exception as error:  # Whatever stops these readers, the server's may be newer.
-        if isinstance(error, InvalidModel):
-            objection = {"detail": error.detail, **error.facts}
+        objection = {"detail": str(error), **getattr(error, "facts", {})}
         inspection = _inspect_by_format(files)
     layout = cutting.plan(files, inspection).layout
     return {"chunks": layout.chunks, "files": layout.files, "objection": objection}
