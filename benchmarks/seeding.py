@@ -4,11 +4,12 @@ Both registries get the same: `models` models, each with the alias prod, whose v
 `batch` tag that 100 versions share, and a `stage` tag that all do.
 """
 
+import functools
 import itertools
 
 import sqlalchemy as sa
 
-from modelyard.catalog import search
+from modelyard.catalog import seals, search
 
 
 def _each(models, versions):
@@ -23,13 +24,16 @@ def _fill(url, copy):
     schema.reflect(engine)
     with engine.begin() as db:
 
+        @functools.cache
+        def first(name):
+            return dict(db.execute(schema.tables[name].select().limit(1)).one()._mapping)
+
         def add(name, changes):
-            table = schema.tables[name]
-            template = dict(db.execute(table.select().limit(1)).one()._mapping)
+            table, template = schema.tables[name], first(name)
             while batch := [template | each for each in itertools.islice(changes, 10_000)]:
                 db.execute(table.insert(), batch)
 
-        copy(add)
+        copy(add, first)
     if engine.name == "postgresql":  # Or it would do this in the background, while we measure.
         with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
             db.exec_driver_sql("VACUUM ANALYZE")
@@ -41,7 +45,7 @@ def modelyard(url, models, versions):
     """Copies the first version in the catalog, which needs an alias."""
     base = 10**7  # Above any id in use.
 
-    def copy(add):
+    def copy(add, first):
         def rows(make):
             return (make(*each) for each in _each(models, versions))
 
@@ -53,7 +57,9 @@ def modelyard(url, models, versions):
             "id": base + i, "model_id": base + m, "number": n, "tags": tags, "moment": i,
             "public_id": f"{i:040x}", "metrics": {"accuracy": i % 97 / 100},
         }))  # fmt: skip
-        add("files", rows(lambda i, *_: {"version_id": base + i}))
+        add("files", rows(lambda i, m, n, _: {
+            "version_id": base + i, "seal": seals.of_file(f"seed/m{m:06}", n, first("files")),
+        }))  # fmt: skip
         add("terms", (
             {"version_id": base + i, "moment": i, "hash": search.term_hash(term)}
             for i, _, _, tags in _each(models, versions)
@@ -61,8 +67,10 @@ def modelyard(url, models, versions):
                 "namespace:seed", f"layer:kind{i % 2}", *(f"tag:{k}={v}" for k, v in tags.items())
             )
         ))  # fmt: skip
-        add("aliases", (
-            {"model_id": base + m, "version_id": base + m * versions + 1} for m in range(models)
+        add("aliases", ({
+            "model_id": base + m, "version_id": base + m * versions + 1,
+            "seal": seals.of_alias(f"seed/m{m:06}", 1, first("aliases")["name"]),
+        } for m in range(models)
         ))  # fmt: skip
 
     _fill(url, copy)
@@ -71,7 +79,7 @@ def modelyard(url, models, versions):
 def mlflow(url, models, versions):
     """Copies the first version in the catalog, which needs an alias and a tag."""
 
-    def copy(add):
+    def copy(add, _):
         add("registered_models", ({"name": f"m{m:06}"} for m in range(models)))
         add("model_versions", (
             {"name": f"m{m:06}", "version": n, "creation_time": i, "last_updated_time": i}

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 
+import httpx
 import pytest
 
 from tests.conftest import installed
@@ -110,6 +111,9 @@ def test_under_a_path_prefix_behind_nginx():
         response = api.push({"m.bigdl": MLP, "a b%20č": b"text"})
         assert api.get(response.url.join(response.headers["location"])).json() == response.json()
         assert api.get(f"{M}/versions/1/files/a%20b%2520%C4%8D").content == b"text"
+        resumed = api.get(f"{M}/versions/latest/files/m.bigdl", headers={"Range": "bytes=9-"})
+        assert httpx.URL(resumed.json()["pinned_url"]).path.startswith("/registry/api/v1/models/")
+        assert api.get(f"{server.url}/registry/healthz").status_code == 200
         assert api.get(f"{proxy.url}/openapi.json").json()["servers"] == [{"url": "/registry"}]
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from anyio import to_thread
 from fastapi import FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from modelyard import __version__, web
 from modelyard.api import guards, problems, threads
@@ -21,8 +22,18 @@ from modelyard.settings import Settings
 API_PREFIX = "/api/v1"
 
 
+def _under_prefix(app: ASGIApp, prefix: str) -> ASGIApp:
+    """Unlike uvicorn's own option, this works whether or not the proxy takes the prefix off."""
+
+    async def prefixed(scope: Scope, receive: Receive, send: Send) -> None:
+        scope["root_path"] = prefix
+        await app(scope, receive, send)
+
+    return prefixed
+
+
 def create_app(settings: Settings | None = None) -> FastAPI:
-    """An application over a catalog and store that `operations.prepare` has made ready."""
+    """An application over a catalog and store that `startup.prepare` has made ready."""
     chosen = settings or Settings()
 
     @asynccontextmanager
@@ -44,8 +55,6 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         summary="A model registry that reads what it stores.",
         version=__version__,
         lifespan=lifespan,
-        root_path=chosen.root_path,
-        root_path_in_servers=bool(chosen.root_path),
         responses=problems.RESPONSES,
         generate_unique_id_function=lambda route: route.name,
         separate_input_output_schemas=False,
@@ -58,6 +67,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.add_exception_handler(404, web.missing)
     app.add_middleware(guards.Guards, timeout=chosen.client_timeout)
     app.add_middleware(Observer)
+    if chosen.root_path:
+        app.add_middleware(_under_prefix, chosen.root_path)
     for router in ROUTERS:
         app.include_router(router, prefix=API_PREFIX)
     for other in (health, mlflow, web, huggingface):

@@ -209,3 +209,25 @@ def test_an_extent_past_the_end_of_its_chunk_is_an_error(local, monkeypatch):
     monkeypatch.setattr(contents, "find_file", shifted)
     for route in ("files/model.bigdl", f"statistics/{tensor}"):
         assert "outside" in problem(local.get(f"{V}/{route}"), 500, "damaged_data")
+
+
+@pytest.mark.parametrize("listed", ["layers", "tensors"])
+def test_a_paged_list_stays_on_its_version_when_the_alias_moves(local, listed):
+    local.publish(MLP, alias="prod")
+    first = local.read(f"{M}/versions/prod/{listed}", limit=1)
+    local.publish(model_bytes("lenet"), alias="prod")
+    rest = local.items(f"{M}/versions/prod/{listed}", limit=1, cursor=first["next_cursor"])
+    assert first["items"] + rest == local.items(f"{V}/{listed}")
+    other = local.get(f"{M}/versions/2/{listed}", params={"cursor": first["next_cursor"]})
+    assert "version 1" in problem(other, 400)
+
+
+def test_an_archive_has_the_empty_folders_and_executable_bits(registry, tmp_path):
+    files = {"m.bigdl": MLP, "bin/run.sh": b"#!/bin/sh\n"}
+    registry.publish(files, executable="bin/run.sh", empty_folder=["assets", "a/č"])
+    folder = tmp_path / "unpacked"
+    folder.mkdir()
+    tar = [installed(lambda: find_program("tar")), "-x", "-C", folder]
+    subprocess.run(tar, input=registry.get(f"{V}/archive.tar").content, check=True)
+    assert [name for name in files if (folder / name).stat().st_mode & 0o100] == ["bin/run.sh"]
+    assert [list((folder / name).iterdir()) for name in ("assets", "a/č")] == [[], []]

@@ -90,7 +90,7 @@ def test_a_used_catalog_does_not_write_to_an_empty_store(local_settings):
         registry.publish(MLP)
     shutil.rmtree(local_settings.data_dir / "store")
     with running(local_settings) as registry:
-        assert "check the storage URL" in problem(registry.push(MLP), 503, "catalog_mismatch")
+        assert "check MODELYARD_STORAGE_URL" in problem(registry.push(MLP), 503, "catalog_mismatch")
 
 
 def test_an_old_catalog_does_not_reuse_a_number(local_settings, tmp_path):
@@ -103,6 +103,5 @@ def test_an_old_catalog_does_not_reuse_a_number(local_settings, tmp_path):
         manifest = registry.ctx.store.get(key)
     shutil.copy(tmp_path / "backup", catalog)
     with running(local_settings) as registry:
-        for model in (M, "/models/team/other"):
-            assert "older than" in problem(registry.push(LENET, model), 503, "catalog_mismatch")
+        assert registry.publish(LENET)["number"] == 2
         assert registry.ctx.store.get(key) == manifest

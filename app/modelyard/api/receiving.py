@@ -95,7 +95,7 @@ async def spooled(request: Request, filename: str | None = None) -> AsyncIterato
 async def receive(request: Request, spool: Spool, filename: str | None) -> None:
     guards.limit_body(request, sys.maxsize)  # The spool has its own.
     headers = request.headers
-    spool.check_size(int(headers.get("content-length", 0)))
+    spool.expect(int(headers.get("content-length", 0)))
     if headers.get("content-encoding", "identity").lower() != "identity":
         raise InvalidRequest("send the files as they are, without a Content-Encoding")
     expected = content_digest.parse(headers.get("content-digest"))

@@ -91,9 +91,9 @@ def _pinned_url(ctx: Context, request: Request, version: Located) -> str | None:
     ref = request.path_params.get("ref")
     if ref is None or not pinning.can_move(ctx, version, parse_ref(ref)):
         return None
-    # Matched from the model's name on, since a file's path may have the same words.
-    before = "/{namespace}/{name}/versions/".format(**request.path_params)
-    path = request.scope["path"].replace(before + ref, before + str(version.number), 1)
+    model = "/{namespace}/{name}/versions/".format(**request.path_params)
+    _, _, rest = request.scope["path"].partition(f"{model}{ref}/")
+    path = f"{request.scope['root_path']}/api/v1/models{model}{version.number}/{rest}"
     query = request.scope["query_string"].decode()
     return str(request.base_url.replace(path=quote(path), query=query))
 

@@ -1,7 +1,7 @@
 """What is inside a version: its files, layers and tensors."""
 
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -16,6 +16,7 @@ from modelyard.domain.paths import fold_path
 from modelyard.domain.versions import FileInfo, FileRole, Version
 from modelyard.errors import NotFound
 
+_BATCH = 2000
 _LAYER_FIELDS = Layer.__slots__
 _TENSOR_FIELDS = Tensor.__slots__
 _VERSION: sa.BindParameter[int] = sa.bindparam("version")
@@ -64,33 +65,48 @@ def insert(
     extents: Mapping[str, list[Extent]],
     description: Description,
 ) -> None:
-    def row(item: object, fields: Sequence[str], **more: Any) -> dict[str, Any]:
-        return {"version_id": version_id, **{name: getattr(item, name) for name in fields}, **more}
-
     file_rows = [
-        row(info, FileInfo.__slots__, folded_path=fold_path(info.path), extents=extents[info.path])
+        _row(version_id, info, folded_path=fold_path(info.path), extents=extents[info.path])
         for info in version.files
     ]
-    layer_rows = [
-        row(each, _LAYER_FIELDS, position=at) for at, each in enumerate(description.layers)
+    for fields in file_rows:
+        fields["seal"] = seals.of_file(version.model, version.number, fields)
+    for table, rows in (
+        (files, file_rows),
+        (layers, layer_rows(version_id, description)),
+        (tensors, tensor_rows(version_id, version, description)),
+    ):
+        if rows:
+            tx.execute(table.insert(), rows)
+
+
+def layer_rows(version_id: int, description: Description, start: int = 0) -> list[dict[str, Any]]:
+    return [
+        _row(version_id, each, position=at) for at, each in enumerate(description.layers, start)
     ]
-    tensor_rows = [
-        row(
+
+
+def tensor_rows(
+    version_id: int, version: Version, description: Description, start: int = 0
+) -> list[dict[str, Any]]:
+    rows = [
+        _row(
+            version_id,
             each,
-            _TENSOR_FIELDS,
             position=at,
             name_hash=_hash(each.name),
             placement=description.placements[each.name],
         )
-        for at, each in enumerate(description.tensors)
+        for at, each in enumerate(description.tensors, start)
     ]
-    for fields in file_rows:
-        fields["seal"] = seals.of_file(version.model, version.number, fields)
-    for fields in tensor_rows:
+    for fields in rows:
         fields["seal"] = seals.of_tensor(version.model, version.number, fields)
-    for table, rows in ((files, file_rows), (layers, layer_rows), (tensors, tensor_rows)):
-        if rows:
-            tx.execute(table.insert(), rows)
+    return rows
+
+
+def _row(version_id: int, item: FileInfo | Layer | Tensor, **more: Any) -> dict[str, Any]:
+    fields = {name: getattr(item, name) for name in item.__slots__}
+    return {"version_id": version_id, **fields, **more}
 
 
 def all_files(db: Connection, version_id: int, role: FileRole | None = None) -> list[StoredFile]:
@@ -115,14 +131,29 @@ def tensor_page(db: Connection, version_id: int, window: Window) -> Page[Tensor]
 
 
 def all_layers(db: Connection, version_id: int) -> list[Layer]:
-    return list(map(_layer, db.execute(_LAYERS, {"version": version_id})))
+    return list(map(_layer, _each(db, _LAYERS, layers, version_id)))
 
 
 def all_tensors(db: Connection, version_id: int) -> list[StoredTensor]:
-    with db.execute(_TENSORS.order_by(tensors.c.position), {"version": version_id}) as rows:
-        found = list(map(_tensor, rows))
-    _require_all(db, version_id, "tensor_count", len(found))
-    return found
+    return list(each_tensor(db, version_id))
+
+
+def each_tensor(db: Connection, version_id: int) -> Iterator[StoredTensor]:
+    found = 0
+    for row in _each(db, _TENSORS.order_by(tensors.c.position), tensors, version_id):
+        found += 1
+        yield _tensor(row)
+    _require_all(db, version_id, "tensor_count", found)
+
+
+def _each(db: Connection, query: sa.Select[Any], table: sa.Table, version_id: int) -> Iterator[Any]:
+    """In batches, since PostgreSQL's driver would hold a whole result, and SQLite its snapshot."""
+    batch, last = query.where(table.c.position > sa.bindparam("last")).limit(_BATCH), -1
+    while rows := db.execute(batch, {"version": version_id, "last": last}).all():
+        yield from rows
+        if len(rows) < _BATCH:
+            return
+        last = rows[-1].position
 
 
 def _require_all(db: Connection, version_id: int, count: str, found: int) -> None:

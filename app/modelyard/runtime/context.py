@@ -10,6 +10,7 @@ from modelyard.disk import disk_errors
 from modelyard.errors import ModelyardError
 from modelyard.runtime.admission import Memory
 from modelyard.runtime.pools import Pool
+from modelyard.runtime.space import Space
 from modelyard.runtime.throttle import LoginThrottle
 from modelyard.settings import Settings
 from modelyard.store.blobs import open_store
@@ -23,11 +24,12 @@ class Context:
         with disk_errors("the data folder"):
             settings.data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
             settings.spool_dir.mkdir(exist_ok=True)
-        self.db = Database(settings.database, settings.backend_timeout)
+        self.db = Database(settings.database, settings.backend_timeout, settings.database_pool_size)
         self.store = open_store(settings.storage, settings.backend_timeout)
         self.store_verified = False
         self.logins = LoginThrottle(settings.max_failed_logins)
-        self.memory = Memory(1 << 30, patience=settings.client_timeout / 2)
+        self.memory = Memory(settings.memory_budget, patience=settings.client_timeout / 2)
+        self.space = Space(settings)
         self.stopping = threading.Event()
         self.compared = threading.Event()  # Set when the first comparison with the store has ended.
         # Apart, so that large pushes cannot hold up pulls.

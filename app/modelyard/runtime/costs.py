@@ -20,6 +20,14 @@ def of_rows(count: int) -> int:
     return ROW_BYTES * count
 
 
+def of_diff(rows: int) -> int:
+    return of_rows(rows) // 2
+
+
+def of_push(rows: int) -> int:
+    return (4 << 20) + of_rows(rows)
+
+
 def of_json(size: int) -> int:
     return 16 * size
 
@@ -36,4 +44,4 @@ def of_inspecting(files: Iterable[File]) -> int:
         if file.head(2) in _COMPRESSED:
             return LARGEST_MODEL
         size += len(file.data)
-    return min(of_rows(size // _SHORTEST_ROW), LARGEST_MODEL)
+    return min(of_push(size // _SHORTEST_ROW), LARGEST_MODEL)

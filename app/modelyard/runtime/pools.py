@@ -3,7 +3,7 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -16,12 +16,13 @@ class Pool(ThreadPoolExecutor):
         self._lead = threading.Semaphore(threads)
 
     def ahead(
-        self, work: Callable[[T], R], items: Sequence[T], window: int
+        self, work: Callable[[T], R], items: Sequence[T], window: int, *, settle: bool = False
     ) -> Generator[R, None, None]:
         """Like `map`, working at most `window` items ahead of the caller.
 
         All callers share a budget for that, so results that wait for slow callers stay few. A
-        caller that finds it used up does its own work, and is not held up by the others.
+        caller that finds it used up does its own work, and is not held up by the others. With
+        `settle`, a failure is raised only when no item is at work, so that all can be undone.
         """
         running: deque[Future[R]] = deque()
         taken = 0
@@ -40,6 +41,8 @@ class Pool(ThreadPoolExecutor):
                     taken += 1
                 yield own.result() if own else work(item)
         finally:
-            for future in running:
-                future.cancel()
+            started = [future for future in running if not future.cancel()]
+            for _ in running:
                 self._lead.release()
+            if settle:
+                wait(started)

@@ -99,4 +99,4 @@ async def validate(
     options = query.options(request)
     check_choice(options.format, options.primary, options.input_shapes)
     async with receiving.spooled(request, query.filename) as spool:
-        return await run_admitted(publish.validate, spool, options)
+        return await run_admitted(publish.validate, ctx, actor, spool, options)

@@ -82,6 +82,12 @@ async def put_chunk(
         await run_admitted(sessions.put_chunk, ctx, slot, parts)
 
 
+@router.delete(UPLOAD, status_code=204)
+def cancel_upload(ctx: Ctx, actor: Caller, name: Name, upload: Hex) -> None:
+    """End the upload, and free the chunks that only it needed."""
+    sessions.cancel(ctx, actor, name, upload)
+
+
 @router.post(UPLOAD + "/commit", responses={202: {"model": Commit, "description": "Still at work"}})
 async def commit_upload(
     ctx: Ctx, actor: Caller, name: Name, upload: Hex, request: Request, response: Response

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 from itertools import compress
 
+from modelyard.catalog import chunks, sessions
 from modelyard.catalog.chunks import Chunk
 from modelyard.domain.chunks import Extent
 from modelyard.domain.transfers import Layout
 from modelyard.formats.cutting import Plan
-from modelyard.runtime.context import Context
+from modelyard.runtime.context import Context, logging_failure
+from modelyard.services.upkeep import sweep
 from modelyard.store import chunks as store_chunks
 
 WRITES_AHEAD = 8
@@ -30,13 +32,30 @@ def write(ctx: Context, namespace: str, leased: Sequence[Chunk], plan: Plan) -> 
     good copy.
     """
 
+    sizes = plan.layout.chunks
+    ctx.space.require(store=sum(sizes[each.digest] for each in leased if not each.stored))
     # With its spool, a large push would fill the page cache twice over, at the cost of pulls.
-    small = sum(plan.layout.chunks.values()) < _UNCACHED_BYTES
+    small = sum(sizes.values()) < _UNCACHED_BYTES
 
     def ensure(chunk: Chunk) -> bool:
         if chunk.stored and not store_chunks.verify(ctx.store, namespace, chunk.name):
             return False
+        ctx.space.require(store=sizes[chunk.digest])
         store_chunks.put(ctx.store, namespace, chunk.name, plan.parts[chunk.digest], cache=small)
         return True
 
-    return list(compress(leased, ctx.writers.ahead(ensure, leased, WRITES_AHEAD)))
+    return list(compress(leased, ctx.writers.ahead(ensure, leased, WRITES_AHEAD, settle=True)))
+
+
+def give_up(ctx: Context, upload: str, *, free: bool) -> None:
+    """End an upload. Its chunks stay for another try until they are collected, unless `free`."""
+    with ctx.db.write() as tx:
+        leased = sessions.leased(tx, upload) if free else []
+        chunks.release(tx, upload)
+
+    def discard() -> None:
+        with logging_failure("freeing the chunks of an upload"):
+            sweep.discard(ctx, [chunk.id for chunk in leased])
+
+    if leased:
+        ctx.later(upload, discard)

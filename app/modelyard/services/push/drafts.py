@@ -62,6 +62,10 @@ class Draft:
         return hashlib.sha256(to_json([files, self.options])).hexdigest()
 
     @property
+    def rows(self) -> int:
+        return len(self.description.layers) + len(self.description.tensors)
+
+    @property
     def files_digest(self) -> str:
         return files_digest((file.path, file.sha256) for file in self.version.files)
 
@@ -74,8 +78,13 @@ def enter(
     extents: Mapping[str, list[Extent]],
     used: Iterable[Chunk],
     parent_ids: Iterable[int] = (),
+    *,
+    staged: bool = False,
 ) -> int:
-    """`owners` are the ids of the namespace and the model."""
+    """`owners` are the ids of the namespace and the model.
+
+    The layers and tensors of a `staged` version are left to the caller.
+    """
     namespace_id, model_id = owners
     version_id = reservations.insert(
         tx,
@@ -86,6 +95,8 @@ def enter(
         model_id=model_id,
         push_digest=draft.digest,
     )
+    if staged:
+        draft = replace(draft, description=replace(draft.description, layers=[], tensors=[]))
     _add_contents(tx, version_id, draft, extents, used)
     lineage.add(tx, version_id, parent_ids)
     return version_id

@@ -1,8 +1,8 @@
 """A push. The order: chunks durable, number reserved, manifest written, version visible."""
 
 import secrets
-from collections.abc import Callable, Container
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -34,19 +34,21 @@ from modelyard.errors import (
     ModelyardError,
     NotFound,
     QuotaExceeded,
+    StorageFull,
     Unavailable,
 )
-from modelyard.formats import File, Inspection, cutting, inspect
+from modelyard.formats import Inspection, cutting, inspect
 from modelyard.formats.cutting import Plan
 from modelyard.formats.inspection import check_choice
 from modelyard.formats.verdict import conclude
+from modelyard.runtime import costs
 from modelyard.runtime.context import Context
 from modelyard.services.access import permissions
 from modelyard.services.access.namespaces import ensure_namespace
 from modelyard.services.aliases import moves
 from modelyard.services.push import chunking, drafts, retries
 from modelyard.services.push.drafts import Draft
-from modelyard.services.push.reservations import complete
+from modelyard.services.push.reservations import await_rows, complete, enter_rows, is_staged
 from modelyard.services.push.spool import Spool
 from modelyard.services.upkeep import consistency
 from modelyard.services.versions import queries
@@ -89,36 +91,52 @@ def admit(ctx: Context, push: Push) -> None:
     consistency.verify_store(ctx)
 
 
-def validate(spool: Spool, options: PushOptions) -> Verdict:
-    files, inspection, _ = _examine(spool, options)
-    return conclude(files, inspection, spool.sha256s())
+def validate(ctx: Context, actor: Actor, spool: Spool, options: PushOptions) -> Verdict:
+    with _examined(ctx, actor, spool, options) as (verdict, _, _):
+        return verdict
 
 
 def publish(ctx: Context, push: Push, spool: Spool, verified: Container[str] = ()) -> Published:
     """`verified` names chunks that were read back just now."""
-    files, inspection, plan = _examine(spool, push.options)
-    verdict = conclude(files, inspection, spool.sha256s())
-    imported = push.options.imported
-    author = f"{imported.author}{IMPORTED}" if imported else push.actor.name
-    identity = author, secrets.token_hex(20), now()
-    draft = Draft.of(push.model, verdict, inspection, push.options, *identity)
-    consistency.verify_store(ctx)
-    _refuse_early(ctx, push, draft)
-    version_id, reservation, created = _store(ctx, push, draft, plan, verified)
-    if reservation:
-        complete(ctx, reservation)
+    with _examined(ctx, push.actor, spool, push.options) as (verdict, inspection, plan):
+        imported = push.options.imported
+        author = f"{imported.author}{IMPORTED}" if imported else push.actor.name
+        identity = author, secrets.token_hex(20), now()
+        draft = Draft.of(push.model, verdict, inspection, push.options, *identity)
+        consistency.verify_store(ctx)
+        _refuse_early(ctx, push, draft)
+        version_id, reservation, created = _store(ctx, push, draft, plan, verified)
+        if reservation and not created:
+            await_rows(ctx, reservation, draft)
+        elif reservation and is_staged(draft):
+            enter_rows(ctx, reservation, draft)
+        if reservation:
+            complete(ctx, reservation)
     with ctx.db.read() as db:
         return Published(versions.load_one(db, version_id), created)
 
 
-def _examine(spool: Spool, options: PushOptions) -> tuple[list[File], Inspection, Plan]:
+@contextmanager
+def _examined(
+    ctx: Context, actor: Actor, spool: Spool, options: PushOptions
+) -> Iterator[tuple[Verdict, Inspection, Plan]]:
+    """Claims the most that the files can need, and gives back the rest once they are described."""
     files = spool.finish()
     options.check_paths([file.path for file in files])
-    inspection = inspect(files, options.input_shapes, options.format, options.primary)
-    plan = cutting.plan(files, inspection)
-    if options.format != OPAQUE:
-        spool.verify()
-    return files, inspection, plan
+    most = costs.of_push(0) if options.format == OPAQUE else costs.of_inspecting(files)
+    with ctx.memory.work.claim(actor.name, most, patient=True) as claim:
+        inspection = inspect(
+            files,
+            options.input_shapes,
+            options.format,
+            options.primary,
+            described=lambda rows: claim.shrink(costs.of_push(rows)),
+        )
+        claim.shrink(most)  # Below the least that is granted, since the rest may take long.
+        plan = cutting.plan(files, inspection)
+        if options.format != OPAQUE:
+            spool.verify()
+        yield conclude(files, inspection, spool.sha256s()), inspection, plan
 
 
 def _refuse_early(ctx: Context, push: Push, draft: Draft) -> None:
@@ -159,9 +177,9 @@ def _store(
                 version_id = reservation.id
             if push.key:
                 reservations.remember_key(tx, model_id, push.actor.id, push.key, version_id)
-    except Exception:
-        with suppress(ModelyardError), ctx.db.write() as tx:
-            chunks.release(tx, upload)
+    except Exception as error:
+        with suppress(ModelyardError):
+            chunking.give_up(ctx, upload, free=isinstance(error, StorageFull))
         raise
     return version_id, reservation, retried is None
 
@@ -257,7 +275,10 @@ def _reserve(
     manifest = Manifest.of(
         draft.version, push.options, draft.chosen, list(map(str, parents)), extents
     ).dump()
-    version_id = drafts.enter(tx, draft, PENDING, owners, extents, leased, [p.id for p in parents])
+    parent_ids, staged = [parent.id for parent in parents], is_staged(draft)
+    version_id = drafts.enter(
+        tx, draft, PENDING, owners, extents, leased, parent_ids, staged=staged
+    )
     reservation = Reservation(
         version_id, push.model, number, draft.version.created_by, manifest, push.options.alias
     )

@@ -40,7 +40,13 @@ from modelyard.runtime.context import Context, logging_failure
 from modelyard.services.access import namespaces, permissions
 from modelyard.services.push import chunking, publish
 from modelyard.services.push.publish import Push
-from modelyard.services.push.spool import HELD_BYTES, Spool, check_file_count, check_size
+from modelyard.services.push.spool import (
+    BATCH_SIZE,
+    HELD_BYTES,
+    Spool,
+    check_file_count,
+    check_size,
+)
 from modelyard.services.upkeep import consistency
 from modelyard.services.versions.extents import fetch_chunk, read_extents, schedule
 from modelyard.store import chunks as store_chunks
@@ -50,22 +56,27 @@ HEARTBEAT = timedelta(seconds=3)
 
 _DIGEST = re.compile(r"[0-9a-f]{64}")
 _REQUEST = TypeAdapter(tuple[Layout, PushOptions, str | None])
-# These may pass, so a commit that meets one can be asked for again.
+# These say nothing of the files, so they are not kept as the commit's outcome.
 _PASSING = (errors.Unavailable, errors.StorageFull, errors.TooManyRequests, errors.CatalogMismatch)
 
 
 def begin(ctx: Context, push: Push, layout: Layout) -> Upload:
     publish.admit(ctx, push)
-    _check(ctx, layout)
+    size = _check(ctx, layout)
     with ctx.db.write() as tx:
         namespace = namespaces.ensure_namespace(tx, push.actor, push.model.namespace, Role.WRITER)
         upload = chunks.begin_upload(tx, ctx.settings.upload_time)
         leased = publish.lease(tx, upload, *namespace, layout.chunks)
+        missing = [chunk.digest for chunk in leased if not chunk.stored]
+        # The commit joins the files on disk, unless they are small.
+        scratch = size if size >= BATCH_SIZE else 0
+        ctx.space.require(scratch=scratch, store=sum(layout.chunks[each] for each in missing))
         sessions.add(tx, upload, push.actor.id, push.model, [layout, push.options, push.key])
-    return Upload(upload, [chunk.digest for chunk in leased if not chunk.stored])
+    return Upload(upload, missing)
 
 
-def _check(ctx: Context, layout: Layout) -> None:
+def _check(ctx: Context, layout: Layout) -> int:
+    """Gives the size of all files."""
     extents = [extent for runs in layout.files.values() for extent in runs]
     size, paths = sum(extent.length for extent in extents), PathSet()
     check_size(ctx, size)
@@ -83,6 +94,7 @@ def _check(ctx: Context, layout: Layout) -> None:
     read = sum(layout.chunks[digest] for digest in schedule(extents)[0])
     if len(layout.chunks) > len({extent.chunk for extent in extents}) or read > 2 * size:
         raise InvalidRequest("the chunks must be used, and in order")
+    return size
 
 
 class Slot(NamedTuple):
@@ -110,7 +122,9 @@ def put_chunk(ctx: Context, slot: Slot, parts: list[bytes]) -> None:
         raise DigestMismatch("the chunk does not match its BLAKE3 digest; send it again")
     if sum(map(len, parts)) != size:
         raise Conflict(f"the chunk was announced with {size:,} bytes; begin again", missing="chunk")
-    store_chunks.put(ctx.store, namespace, chunk.name, parts)
+    with _freeing_if_full(ctx, upload):
+        ctx.space.require(store=size)
+        store_chunks.put(ctx.store, namespace, chunk.name, parts)
     with ctx.db.write() as tx:
         # Without its lease the chunk's row may be gone, and its id another's.
         sessions.extend(tx, upload, now() + ctx.settings.upload_time)
@@ -120,6 +134,26 @@ def put_chunk(ctx: Context, slot: Slot, parts: list[bytes]) -> None:
         ):
             raise NotFound("the upload ended while the chunk arrived", missing="upload")
         chunks.mark_stored(tx, [chunk], {chunk.digest: size})
+
+
+def cancel(ctx: Context, actor: Actor, model: ModelName, upload: str) -> None:
+    """End an upload, and free the chunks that nothing else needs. A version that it made stays."""
+    with ctx.db.write() as tx:
+        session = _find(tx, actor, model, upload)
+        # Claimed as a commit is, so that none can start meanwhile.
+        if session.outcome is None and not sessions.claim(tx, upload, now() + 3 * HEARTBEAT):
+            raise Conflict("the upload is being committed, which cannot be cancelled")
+    chunking.give_up(ctx, upload, free=True)
+
+
+@contextmanager
+def _freeing_if_full(ctx: Context, upload: str) -> Iterator[None]:
+    try:
+        yield
+    except errors.StorageFull:
+        with logging_failure("ending an upload"):
+            chunking.give_up(ctx, upload, free=True)
+        raise
 
 
 def commit(ctx: Context, actor: Actor, model: ModelName, upload: str) -> Commit:
@@ -154,7 +188,7 @@ def _start(ctx: Context, actor: Actor, model: ModelName, upload: str) -> Future[
 def _run(ctx: Context, actor: Actor, model: ModelName, upload: str) -> None:
     outcome: dict[str, Any]
     release = True
-    with _heartbeat(ctx, upload):
+    with _freeing_if_full(ctx, upload), _heartbeat(ctx, upload):
         try:
             version, created = _assemble_and_publish(ctx, actor, model, upload)
             outcome = {"number": version.number, "created": created}
@@ -197,6 +231,7 @@ def _assemble_and_publish(
     extents = chunking.named(layout, leased)
     buffers = ctx.memory.clients.claim(actor.name, HELD_BYTES + CHUNK_SIZE, patient=True)
     with buffers, Spool(ctx) as spool:
+        spool.expect(sum(extent.length for runs in extents.values() for extent in runs))
         try:
             pieces = read_extents(
                 ctx, model.namespace, [e for runs in extents.values() for e in runs]

@@ -87,6 +87,12 @@ class Spool:
         self._writing: Future[None] | None = None
         self._file: IO[bytes] | None = None
 
+    def expect(self, size: int) -> None:
+        """Refuse at once what was announced and will not fit."""
+        self.check_size(size)
+        if size >= BATCH_SIZE:
+            self._ctx.space.require(scratch=size)
+
     def check_size(self, size: int) -> None:
         check_size(self._ctx, size)
 
@@ -175,6 +181,7 @@ class Spool:
             self._lanes[lane].wait()
 
     def _write(self, batch: list[Data], start: int, end: int) -> None:
+        self._ctx.space.require(scratch=end - start)
         with disk_errors("the data folder"):
             if self._file is None:
                 self._file = tempfile.TemporaryFile(dir=self._ctx.settings.spool_dir)  # noqa: SIM115

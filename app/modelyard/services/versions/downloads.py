@@ -6,7 +6,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from functools import lru_cache
 
-from modelyard.catalog import contents
+from modelyard.catalog import contents, versions
 from modelyard.catalog.contents import StoredFile
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor
@@ -91,14 +91,22 @@ def archive(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Download:
     with ctx.db.read() as db:
         version = queries.locate(db, actor, name, ref)
         found = contents.all_files(db, version.id)
+        whole = versions.load_one(db, version.id)
+    executables = set(whole.executables)
+
+    def header(path: str, kind: bytes, mode: int, size: int) -> bytes:
+        member = tarfile.TarInfo(path)
+        member.mtime = int(version.created_at.timestamp())
+        member.size, member.mode, member.type = size, mode, kind
+        return member.tobuf(tarfile.PAX_FORMAT, "utf-8")
+
     # In the order in which they were cut, so that each shared chunk is read once.
     found.sort(key=lambda file: file.info.path)
     segments: list[Segment] = []
     for info, body in found:
-        member = tarfile.TarInfo(info.path)
-        member.size, member.mtime = info.size, int(version.created_at.timestamp())
-        padding = bytes(-member.size % tarfile.BLOCKSIZE)
-        segments += [member.tobuf(tarfile.PAX_FORMAT, "utf-8"), *body, padding]
+        mode, padding = 0o755 if info.path in executables else 0o644, -info.size % tarfile.BLOCKSIZE
+        segments += [header(info.path, tarfile.REGTYPE, mode, info.size), *body, bytes(padding)]
+    segments += [header(path, tarfile.DIRTYPE, 0o755, 0) for path in whole.empty_folders]
     segments.append(bytes(2 * tarfile.BLOCKSIZE))
     filename = f"{version.model.name}-{version.number}.tar"
     return Download(version, filename, f"{version.public_id}-tar", segments, "application/x-tar")

@@ -80,10 +80,11 @@ def read_extents(
 
 def load_extents(ctx: Context, namespace: str, extents: Sequence[Extent]) -> memoryview:
     """The extents' bytes in one piece; in a temporary file if they are many."""
+    size = sum(each.length for each in extents)
+    if size > values.BLOCK_SIZE:
+        ctx.space.require(scratch=size)
     with disk_errors("the data folder"):
-        return values.gather(
-            read_extents(ctx, namespace, extents), sum(each.length for each in extents)
-        )
+        return values.gather(read_extents(ctx, namespace, extents), size)
 
 
 class FileMap:
