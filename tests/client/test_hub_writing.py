@@ -47,7 +47,9 @@ def folder(hub, files):
 
 def upload(hub, files, **options):
     """The expression that commits these files."""
-    return f"h.upload_folder(repo_id='team/net', folder_path={folder(hub, files)!r}, **{options}).oid"
+    return (
+        f"h.upload_folder(repo_id='team/net', folder_path={folder(hub, files)!r}, **{options}).oid"
+    )
 
 
 def files_of(api, ref="latest"):
@@ -188,6 +190,24 @@ def test_a_branch_is_an_alias(local, hub):
     assert "number or id" in hub.error(upload(hub, {"late.txt": b"l"}, revision="1"))
 
 
+def test_a_commit_that_repeats_an_old_one_does_not_pass_for_done(local):
+    local.publish({"model.safetensors": SMALL})
+    for text in (b"first", b"second"):
+        commit(local, inline("a.txt", text), revision="dev").raise_for_status()
+    assert "team/net@2" in problem(commit(local, inline("a.txt", b"first"), revision="dev"), 409)
+
+
+def test_a_commit_keeps_how_the_files_are_read_and_not_what_was_measured(local):
+    files = {"a.safetensors": SMALL, "model.safetensors": large(megabytes=1), "run.sh": b"#!"}
+    said = {"executable": "run.sh", "empty_folder": ["assets", "logs"], "metric": "accuracy=1"}
+    first = local.publish(files, primary="a.safetensors", **said)
+    commit(local, inline("logs/a.txt", b"a")).raise_for_status()
+    second = local.read(f"{M}/versions/2")
+    assert second["fingerprint"] == first["fingerprint"]
+    assert (second["executables"], second["empty_folders"]) == (["run.sh"], ["assets"])
+    assert second["metrics"] == {}
+
+
 def test_two_commits_at_once_on_two_replicas_lose_nothing(registry, settings, monkeypatch):
     registry.publish({"model.safetensors": SMALL})
     real, others = publish.publish, []
@@ -325,4 +345,6 @@ def test_the_hf_command_behind_a_proxy(tmp_path):
         assert hub.command("cache", "verify", "team/net").returncode == 0
         (snapshot / "README.md").chmod(0o644)
         (snapshot / "README.md").write_bytes(CARD.upper())
-        assert hub("h.HfApi().verify_repo_checksums('team/net').mismatches")[0]["path"] == "README.md"
+        assert (
+            hub("h.HfApi().verify_repo_checksums('team/net').mismatches")[0]["path"] == "README.md"
+        )

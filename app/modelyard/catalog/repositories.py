@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import Literal
 
 import sqlalchemy as sa
 
@@ -25,11 +24,9 @@ from modelyard.catalog.tables import (
 from modelyard.domain.chunks import Extent
 from modelyard.domain.clock import now
 from modelyard.domain.paging import Page, Window
-from modelyard.domain.repositories import LfsObject, LogEntry, Refs
+from modelyard.domain.repositories import LfsObject, LogEntry, Order, Refs
 from modelyard.domain.states import LIVE
 from modelyard.domain.versions import FileInfo, Version
-
-Order = Literal["name", "changed", "created"]
 
 _OBJECTS = sa.select(*lfs_objects.c[LfsObject._fields]).join(uploads)
 _DAMAGED = sa.exists().where(

@@ -11,6 +11,7 @@ from modelyard import __version__, errors
 from modelyard.cli import (
     aliases,
     audit,
+    copy,
     derivations,
     gates,
     inspection,
@@ -43,6 +44,7 @@ for commands in (
     login,
     push,
     pull,
+    copy,
     derivations,
     versions,
     inspection,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 from modelyard.client import ci
 from modelyard.client.access import Access
 from modelyard.client.aliases import Aliases
+from modelyard.client.copies import Copies
 from modelyard.client.events import Events
 from modelyard.client.files import Location, Notify, Selection
 from modelyard.client.pull import Pulled, pull
@@ -58,7 +59,7 @@ def _texts(options: Options) -> dict[str, str | list[str]]:
     return found | write_options(PushOptions(**given)) | said
 
 
-class Client(Versions, Aliases, Trash, RetentionRules, Access, Events):
+class Client(Versions, Aliases, Trash, RetentionRules, Access, Events, Copies):
     def push(
         self,
         model: str,

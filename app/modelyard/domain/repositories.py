@@ -4,11 +4,13 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from modelyard.domain.versions import FileInfo, Version
 
 PART_SIZE = 8 << 20  # As for a chunk, so that any proxy that passes a push passes these.
+
+Order = Literal["name", "changed", "created"]
 
 
 class Blob(NamedTuple):
@@ -47,8 +49,11 @@ class Change:
     """The SHA-256 for each path."""
 
     def removes(self, path: str) -> bool:
-        folders = (path[: at + 1] for at, char in enumerate(path) if char == "/")
-        return not self.removed.isdisjoint((path, *folders))
+        return not self.removed.isdisjoint((path, *folders_of(path)))
+
+
+def folders_of(path: str) -> list[str]:
+    return [path[: at + 1] for at, char in enumerate(path) if char == "/"]
 
 
 @dataclass(frozen=True, slots=True)

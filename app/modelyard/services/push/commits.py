@@ -20,8 +20,9 @@ from modelyard.domain.access import Role
 from modelyard.domain.chunks import Extent
 from modelyard.domain.clock import now
 from modelyard.domain.description import OPAQUE
-from modelyard.domain.repositories import Change, LfsObject, Snapshot
-from modelyard.domain.versions import FileInfo
+from modelyard.domain.options import PushOptions
+from modelyard.domain.repositories import Change, LfsObject, Snapshot, folders_of
+from modelyard.domain.versions import FileInfo, Version
 from modelyard.errors import (
     Conflict,
     DigestMismatch,
@@ -70,7 +71,6 @@ def admit(ctx: Context, push: Push) -> None:
 
 def commit(ctx: Context, push: Push, change: Change, sent: Mapping[str, memoryview]) -> Snapshot:
     """`sent` has the files that came with the commit, by their SHA-256."""
-    push = replace(push, options=replace(push.options, description=change.message))
     for attempt in range(ATTEMPTS):
         with suppress(_Overtaken):
             return _attempt(ctx, push, change, sent)
@@ -92,7 +92,8 @@ def _attempt(ctx: Context, push: Push, change: Change, sent: Mapping[str, memory
     before = {file.path: file.sha256 for file in head.snapshot.files}
     same = before == {path: file.sha256 for path, file in files.items()}
     large = {file.source for file in files.values() if isinstance(file.source, LfsObject)}
-    push = replace(push, precondition=partial(_require_head, push, head))
+    options = _options(push.options, head.snapshot.version, change, files)
+    push = replace(push, options=options, precondition=partial(_require_head, push, head))
     try:
         kept = same and head.on_branch and not damaged
         result = head.snapshot if kept else _publish_or_hold(ctx, push, head, files)
@@ -151,15 +152,44 @@ def _apply(
     return {path: _File(sha256, sources[sha256]) for path, sha256 in sorted(wanted.items())}
 
 
+def _options(
+    given: PushOptions, base: Version | None, change: Change, files: Mapping[str, _File]
+) -> PushOptions:
+    """What says how to read the files stays. Tags and metrics were of the old version alone."""
+    options = replace(given, description=change.message)
+    if base is None:
+        return options
+    model = [file for file in base.files if file.role == "model"]
+    same = all(file.path in files and files[file.path].sha256 == file.sha256 for file in model)
+    chosen = any(file.role == "other_model" for file in base.files)
+    taken = {each for path in files for each in folders_of(path + "/")}
+    return replace(
+        options,
+        primary=base.primary if chosen and base.primary in files else None,
+        input_shapes=list(map(tuple, base.input_shapes)) if same else [],
+        executables=[path for path in base.executables if path in files],
+        empty_folders=[
+            path
+            for path in base.empty_folders
+            if path + "/" not in taken and not change.removes(path + "/")
+        ],
+    )
+
+
 def _publish_or_hold(ctx: Context, push: Push, head: _Head, files: dict[str, _File]) -> Snapshot:
     if files:
         try:
             with _spooled(ctx, push, files) as spool:
-                version, _ = publish.publish(ctx, push, spool)
+                version, created = publish.publish(ctx, push, spool)
         except InvalidModel as refusal:
             if refusal.facts.get("missing") != "model":
                 raise
         else:
+            if not created and (alias := push.options.alias) and alias not in version.aliases:
+                raise Conflict(
+                    f"{push.model}@{version.number} is this commit, but {alias} has moved on; "
+                    "promote that version to move it back"
+                )
             if head.snapshot.files and not head.version_id:
                 with ctx.db.write() as tx:
                     repositories.drop_waiting(tx, models.lock(tx, push.model))

@@ -6,11 +6,10 @@ from contextlib import suppress
 from modelyard.catalog import models, namespaces, repositories, versions
 from modelyard.catalog.contents import StoredFile
 from modelyard.catalog.database import Connection
-from modelyard.catalog.repositories import Order
 from modelyard.domain.access import Actor, Role
 from modelyard.domain.names import LATEST, ModelName, Ref
 from modelyard.domain.paging import Page, Window
-from modelyard.domain.repositories import LogEntry, Refs, Snapshot
+from modelyard.domain.repositories import LogEntry, Order, Refs, Snapshot
 from modelyard.domain.versions import Version
 from modelyard.errors import Conflict, InvalidRequest, NotFound, Unsupported
 from modelyard.runtime.context import Context
@@ -46,7 +45,7 @@ def create(ctx: Context, actor: Actor, name: ModelName, *, private: bool) -> boo
         if models.find(db, name):
             return False
     with suppress(Conflict):
-        edits.create_model(ctx, actor, name)
+        edits.create_model(ctx, actor, name, edits.Edit())
         return True
     return False
 

@@ -1,13 +1,14 @@
 """The body of a commit: a line of JSON for its message, and one for each file that changes."""
 
 import hashlib
+from base64 import b64decode
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
 from fastapi import Request
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
-from pydantic import Base64Bytes, BaseModel, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, Field, ValidationError
 
 from modelyard.api import guards
 from modelyard.domain.options import parse_description
@@ -30,7 +31,9 @@ class _Value(BaseModel):
     parentCommit: str | None = Field(None, pattern=r"^[0-9a-fA-F]{5,40}$")
     path: str = ""
     encoding: Literal["base64"] = "base64"
-    content: Base64Bytes | None = None
+    content: (
+        Annotated[bytes, AfterValidator(lambda text: b64decode(text, validate=True))] | None
+    ) = None
     algo: Literal["sha256"] = "sha256"
     oid: Sha256 | None = None
 

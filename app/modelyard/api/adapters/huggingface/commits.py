@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Path, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi.responses import RedirectResponse
 from pydantic import BaseModel, Field
 
 from modelyard.api import receiving
@@ -24,7 +24,7 @@ from modelyard.services.push.spool import HELD_BYTES, Spool, check_size
 router = APIRouter()
 
 COMMIT_BYTES = 2 * HELD_BYTES + 2 * PART_SIZE  # Two spools, and a line or the pieces being read.
-NO_XET = "Modelyard takes large files by Git LFS, and not by Xet: set HF_HUB_DISABLE_XET=1"
+NO_XET = "/api/modelyard-has-no-xet/set-HF_HUB_DISABLE_XET=1"
 
 
 def _admitted(ctx: Ctx, actor: Caller, name: Name, revision: str, create_pr: bool = False) -> Push:
@@ -78,8 +78,14 @@ def hub_preupload(
 
 
 @router.get(REPOSITORY + "/xet-write-token/{revision:path}")
-async def hub_xet_token(actor: Caller) -> None:
-    raise Unsupported(NO_XET)
+async def hub_xet_token(request: Request) -> Response:
+    """Of a refusal, the Xet library shows only the address, so that has to say what to do."""
+    return RedirectResponse(request.scope["root_path"] + NO_XET)
+
+
+@router.get(NO_XET)
+async def hub_no_xet() -> None:
+    raise Unsupported("Modelyard takes large files by Git LFS, not Xet: set HF_HUB_DISABLE_XET=1")
 
 
 class BatchObject(BaseModel):

@@ -23,6 +23,8 @@ from modelyard.services.versions import downloads, pinning, repositories
 router = APIRouter()
 
 _CARD_BYTES = 1 << 20
+# The client can fail on these keys, and one odd card must not keep a version from downloading.
+_UNSAFE = ("model-index", "eval_results", "ignore_metadata_errors", "self")
 
 
 def summary(version: Version) -> dict[str, Any]:
@@ -52,7 +54,7 @@ def card_data(ctx: Context, actor: Actor, version: Version) -> dict[str, Any] | 
         card = downloads.file(ctx, actor, name, version.number, version.card.path)
         start = b"".join(downloads.read(ctx, card, 0, min(card.size, _CARD_BYTES)))
         with suppress(InvalidModel):
-            return front_matter(start)
+            return {key: each for key, each in front_matter(start).items() if key not in _UNSAFE}
     return None
 
 

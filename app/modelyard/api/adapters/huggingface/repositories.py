@@ -17,6 +17,7 @@ from modelyard.api.dependencies import Caller, Ctx, Name, NamespaceName, Text
 from modelyard.domain.access import Role
 from modelyard.domain.names import ModelName, parse_new_ref
 from modelyard.domain.paging import Window
+from modelyard.domain.repositories import Order
 from modelyard.domain.search import fold
 from modelyard.errors import Conflict, Unsupported, sample
 from modelyard.services.aliases import moves
@@ -27,7 +28,7 @@ router = APIRouter()
 
 _ROLES = {Role.READER: "read", Role.WRITER: "write", Role.MAINTAINER: "admin"}
 # Modelyard counts no downloads or likes, so by those all models tie, and go by name.
-_ORDERS: dict[str | None, repositories.Order] = {"lastModified": "changed", "createdAt": "created"}
+_ORDERS: dict[str | None, Order] = {"lastModified": "changed", "createdAt": "created"}
 
 
 @router.get("/api/whoami-v2")
@@ -191,7 +192,7 @@ _refuse(
     REPOSITORY + "/tag/{revision:path}",
     "a tag is a label, which only `modelyard push --label` gives; use create_branch for an alias",
 )
-_refuse(["DELETE"], "/api/repos/delete", "delete a model with `modelyard delete`")
+_refuse(["DELETE"], "/api/repos/delete", "delete a model with `modelyard rm`")
 _refuse(["POST"], "/api/repos/move", "give a model another name with `modelyard copy`")
 _refuse(["PUT"], REPOSITORY + "/settings", "a model's namespace says who can read it")
 _refuse(["POST"], REPOSITORY + "/discussions", "Modelyard has no pull requests or discussions")
