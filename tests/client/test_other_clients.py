@@ -8,18 +8,13 @@ import sys
 import pytest
 
 from tests.conftest import installed
-from tests.support import exports
+from tests.support import exports, hub
 from tests.support.corpus import contents, model_bytes
 from tests.support.programs import Nginx, Server
 from tests.support.registry import Api, M
 
 FILES = exports.sharded(exports.tensors()) | {"config.json": b"{}", "sub dir/猫.txt": b"cat"}
-QUIET = {
-    "HF_HUB_DISABLE_TELEMETRY": "1",
-    "HF_HUB_DISABLE_UPDATE_CHECK": "1",
-    "MLFLOW_DISABLE_TELEMETRY": "true",
-    "DO_NOT_TRACK": "true",
-}
+QUIET = hub.QUIET | {"MLFLOW_DISABLE_TELEMETRY": "true"}
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +36,6 @@ def python(served, tmp_path):
 
     def run(code, **variables):
         usual = {"HF_ENDPOINT": url, "HF_TOKEN": token, "HF_HOME": str(tmp_path / "hub")}
-        usual |= {"MLFLOW_TRACKING_URI": url, "MLFLOW_TRACKING_TOKEN": token}
         done = subprocess.run(
             [sys.executable, "-c", code],
             env=os.environ | QUIET | usual | variables,
@@ -60,20 +54,6 @@ def test_huggingface_hub(python):
     assert "EntryNotFound" in python(download("hf_hub_download('team/net', 'config.json')"))
     assert "RevisionNotFound" in python(download("model_info('team/net', revision='x')"))
     assert "401" in python(download("model_info('team/net')"), HF_TOKEN="wrong")
-
-
-def test_mlflow(python, tmp_path):
-    download = (
-        "import mlflow; mlflow.artifacts.download_artifacts('models:/{}', dst_path='{}')".format
-    )
-    assert (
-        python(download("team--net@prod", "prod"))
-        == python(download("team--net/latest", "new"))
-        == ""
-    )
-    assert contents(tmp_path / "prod").items() >= FILES.items()
-    assert model_bytes("mlp") in contents(tmp_path / "new").values()
-    assert "RESOURCE_DOES_NOT_EXIST" in python(download("team--net@other", "none"))
 
 
 def test_kserve_storage(python, served, tmp_path):

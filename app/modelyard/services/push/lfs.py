@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from contextlib import closing
 from functools import partial
 
-from modelyard.catalog import chunks, models, namespaces, repositories
+from modelyard.catalog import chunks, models, namespaces, repositories, usage
 from modelyard.catalog.database import Connection
 from modelyard.domain.access import Actor, Role
 from modelyard.domain.clock import now
@@ -50,10 +50,10 @@ def announce(
 
 def _check_quota(tx: Connection, name: str, size: int) -> None:
     found = namespaces.find(tx, name)
-    if found is None or (quota := found[1].quota) is None:
+    if found is None or (quota := found.record.quota) is None:
         return
-    stored = namespaces.stored_bytes(tx, {found[0]: name})
-    if (total := stored + repositories.object_bytes(tx, found[0]) + size) > quota:
+    stored = usage.of(tx, {found.id: name}).stored_bytes
+    if (total := stored + repositories.object_bytes(tx, found.id) + size) > quota:
         raise QuotaExceeded(
             f"with the files that wait for their commits, {name} would store {total:,} bytes, "
             f"over its quota of {quota:,}"

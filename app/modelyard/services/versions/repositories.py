@@ -38,7 +38,7 @@ def create(ctx: Context, actor: Actor, name: ModelName, *, private: bool) -> boo
     with ctx.db.read() as db:
         permissions.require(db, actor, Role.WRITER, name.namespace)
         found = namespaces.find(db, name.namespace)
-        if private and found and found[1].open:
+        if private and found and found.record.open:
             raise Unsupported(
                 f"{name} cannot be private: everyone who is signed in can read {name.namespace}"
             )
@@ -110,6 +110,6 @@ def list_latest(
         if author:
             found = namespaces.find(db, author)
             allowed = (
-                {found[0]: author} if found and (allowed is None or found[0] in allowed) else {}
+                {found.id: author} if found and (allowed is None or found.id in allowed) else {}
             )
         return repositories.latest_versions(db, allowed, words, order, window)
