@@ -57,6 +57,25 @@ def test_its_store_alone_is_enough(pushed, settings):
     (settings.data_dir / "catalog.db").unlink()
     with closing(Context(settings)) as ctx:
         startup.prepare(ctx)
-        assert rebuild.rebuild(ctx).problems == []
+        (loss,) = rebuild.rebuild(ctx).problems
+        assert "no journal, so aliases" in loss
     with running(settings) as registry:
         check_versions(registry, pushed)
+
+
+def test_an_upgrade_puts_the_earlier_history_in_the_journal(pushed, settings):
+    paths = [f"{M}/history", f"{M}/gates", "/namespaces/team/members", "/versions"]
+    with running(settings) as registry:
+        before = [registry.items(path) for path in paths]
+        moves = [(m["alias"], m["version"]) for m in registry.items(f"{M}/history")]
+        usage = registry.read("/namespaces/team/usage")
+        assert usage["logical_bytes"] == sum(v["size"] for v in registry.items("/versions"))
+    for file in settings.data_dir.glob("catalog.db*"):
+        file.unlink()
+    with closing(Context(settings)) as ctx:
+        startup.prepare(ctx)
+        assert rebuild.rebuild(ctx).problems == []
+    with running(settings) as registry:
+        assert [len(registry.items(path)) for path in paths] == list(map(len, before))
+        assert [(m["alias"], m["version"]) for m in registry.items(f"{M}/history")] == moves
+        problem(registry.move(1, moves[0][0], expected=1), 409, "conflict")

@@ -3,7 +3,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
-from modelyard.services.push import reservations
+from modelyard.store import manifests
 from tests.support.corpus import model_bytes
 from tests.support.messages import distinct_model
 from tests.support.programs import Server
@@ -125,13 +125,13 @@ def test_gates_hold_on_every_path(registry):
 
 
 def test_a_gate_that_is_set_during_a_push_still_holds(local, monkeypatch):
-    complete = reservations.complete
+    create = manifests.create
 
     def late(*arguments):
-        local.call("PUT", f"{M}/gates/prod", approvals=1)
-        complete(*arguments)
+        local.call("PUT", "/namespaces/team/gates/prod", approvals=1)
+        return create(*arguments)
 
-    monkeypatch.setattr(reservations, "complete", late)
+    monkeypatch.setattr(manifests, "create", late)
     assert "team/net@1 was stored, but" in problem(
         local.push(model_bytes("mlp"), alias="prod"), 409
     )
@@ -164,15 +164,21 @@ def test_protection_overrides_and_approvals(registry):
 
 
 def test_a_misspelt_rule_is_refused(local):
+    push(local, 1)
     for rules in (
         {"compatable": True},
         {"metrics": [{"name": "a", "minimum": 1}]},
         {"approvals": -1},
+        {"metrics": ["accuracy current"]},
+        {"metrics": ["accuracy ≠ 1"]},
+        {"metrics": [{"name": "accuracy ≥ current"}]},
+        {"licenses": ["mit, apache-2.0"]},
     ):
         problem(local.put(f"{M}/gates/prod", json=rules), 400, "invalid_request")
 
 
 def test_a_label_is_no_way_round_a_gate(local):
+    local.call("PUT", "/namespaces/team")
     local.call("PUT", "/namespaces/team/gates/prod", protected=True)
     assert "gate" in problem(
         local.user("writer", "writer").push(model_bytes("mlp"), label="prod"), 409
@@ -195,8 +201,11 @@ def test_an_edit_is_no_way_round_a_gate(local):
 def test_a_rollback_passes_over_what_was_purged(local):
     for number in range(3):
         local.publish(model_bytes("mlp"), tag=f"n={number}", alias="prod")
-    local.call("DELETE", f"{M}/versions/2")
-    assert "trash" in problem(local.post(f"{M}/aliases/prod/rollback"), 404)
+    refusal = local.delete(f"{M}/versions/2")
+    assert "rollback of prod" in problem(refusal, 409)
+    assert refusal.json()["rollback_target_of"] == ["prod"]
+    local.call("DELETE", f"{M}/versions/2?force=true")
+    assert "restore it first" in problem(local.post(f"{M}/aliases/prod/rollback"), 409)
     local.call("POST", f"{M}/versions/2/purge")
     assert local.call("POST", f"{M}/aliases/prod/rollback")["version"] == 1
 
@@ -207,7 +216,7 @@ def test_a_gate_cannot_take_the_name_of_a_label(local):
         assert "team/net@1" in problem(
             local.put(f"{subject}/gates/prod", json={"finite": True}), 409
         )
-    local.call("PUT", "/models/team/other/gates/prod", finite=True)
+    local.call("PUT", "/models/team/other/gates/prod?future=true", finite=True)
     local.call("DELETE", f"{M}/versions/1")
     local.call("POST", f"{M}/versions/1/purge")
     local.call("PUT", "/namespaces/team/gates/prod", finite=True)

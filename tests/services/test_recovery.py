@@ -1,9 +1,6 @@
 """Damage, lost catalogs and moves, through the admin commands."""
 
-import json
 import shutil
-import subprocess
-import sys
 from contextlib import suppress
 
 import httpx
@@ -13,32 +10,13 @@ from modelyard.errors import CatalogMismatch
 from modelyard.services.upkeep.gc import collect
 from modelyard.settings import Settings
 from tests.support import exports
+from tests.support.admin import admin
 from tests.support.corpus import case, model_bytes
 from tests.support.messages import linear_stack, matrices
 from tests.support.programs import TOKEN, Server
 from tests.support.registry import M, problem, running
 
 MLP, LENET = model_bytes("mlp"), model_bytes("lenet")
-
-
-def admin(*arguments, status=0):
-    command = [sys.executable, "-m", "modelyard", "admin", *map(str, arguments), "--json"]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == status, result.stderr
-    return json.loads(result.stdout)
-
-
-@pytest.fixture
-def lose_catalog(request, environment, monkeypatch):
-    def lose():
-        if "MODELYARD_DATABASE_URL" in environment:
-            monkeypatch.setenv(
-                "MODELYARD_DATABASE_URL", request.getfixturevalue("postgres").new_database()
-            )
-        for file in Settings().data_dir.glob("catalog.db*"):
-            file.unlink()
-
-    return lose
 
 
 def fill(registry):
@@ -121,7 +99,7 @@ def test_rebuild_brings_back_everything_from_the_store(lose_catalog):
         problem(registry.push(MLP), 503, "catalog_mismatch")
         with pytest.raises(CatalogMismatch):
             collect(registry.ctx)
-        assert admin("rebuild") == {"versions": 5, "state_changes": 0, "problems": []}
+        assert admin("rebuild")["versions"] == 5
         assert admin("rebuild")["versions"] == 0
         assert state(registry) == before
         problem(registry.push(MLP, label=f"v{len(LENET)}"), 409)
@@ -146,8 +124,7 @@ def test_an_old_backup_is_brought_up_to_the_store(lose_catalog, tmp_path):
         registry.publish(MLP, "/models/team/again")  # The same chunk, under a new key.
         before = state(registry)
     lose_catalog()
-    (note,) = admin("restore", tmp_path / "backup", status=1)["problems"]
-    assert "team/net@old is no longer set" in note
+    assert admin("restore", tmp_path / "backup")["state_changes"] == 2
     with running(Settings()) as registry:
         assert state(registry) == before
         admin("gc")
@@ -164,6 +141,7 @@ def test_a_catalog_that_missed_a_restore_does_not_purge(local_settings, tmp_path
         registry.call("POST", f"{M}/restore")
     shutil.copy(tmp_path / "old", catalog)
     local_settings.trash_days = 0
+    shutil.rmtree(local_settings.data_dir / "store/journal")  # Only the marks can tell.
     with running(local_settings) as registry:
         assert "older than" in problem(registry.push(LENET, "/models/team/new"), 503)
         problem(registry.post(f"{M}/versions/1/purge"), 503, "catalog_mismatch")

@@ -61,15 +61,15 @@ def test_a_purge_frees_the_bytes_but_never_the_number_or_label(registry):
     assert registry.publish(MLP)["number"] == 2
 
 
-def test_chunks_outlive_a_purge_until_its_tombstone_is_written(registry):
+def test_a_purge_needs_no_store_and_its_chunks_stay_until_the_store_knows(registry):
     def fail(*_):
         raise Unavailable("an outage")
 
     registry.publish(MLP)
-    registry.call("DELETE", M)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(registry.ctx.store, "create", fail)
-        problem(registry.post(f"{M}/versions/1/purge"), 503)
+        registry.call("DELETE", M)
+        registry.call("POST", f"{M}/versions/1/purge")
         with pytest.raises(Unavailable):
             collect(registry.ctx)
     assert registry.stored_bytes() == len(MLP)
