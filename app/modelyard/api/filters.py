@@ -22,6 +22,9 @@ class SearchQuery(Paged):
     format: Text = ""
     fingerprint: Text = ""
     author: Text = ""
+    license: Text = Field("", description="As the model's card has it, such as `apache-2.0`.")
+    task: Text = Field("", description="Such as `text-classification`.")
+    base: Text = Field("", description="A base model that the card or an adapter names.")
     tag: list[str] = Field([], max_length=20, description="`key` or `key=value`")
     metric: list[str] = Field([], max_length=20, description="Such as `accuracy>=0.9`.")
     layer_type: list[Text] = Field([], max_length=20)
@@ -38,6 +41,8 @@ class SearchQuery(Paged):
         terms = [f"tag:{parse_tag_filter(text)}" for text in self.tag]
         terms += [f"{name}:{value.lower()}" for name in named if (value := getattr(self, name))]
         terms += [f"layer:{search.fold(text)}" for text in self.layer_type if text]
+        carded = (("license", self.license), ("task", self.task), ("base", self.base))
+        terms += [search.card_term(kind, value) for kind, value in carded if value]
         shapes = (("input", self.input_shape), ("output", self.output_shape))
         return search.Search(
             search.parse_words(self.q),

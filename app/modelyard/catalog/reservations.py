@@ -112,7 +112,7 @@ def _columns(version: Version, description: Description) -> dict[str, Any]:
         "tensor_count": len(description.tensors),
         "license": version.card and version.card.license,
         "task": version.card and version.card.task,
-        "search_text": searchable_text(version),
+        "search_text": searchable_text(version, description.text),
         "moment": moment(version.created_at),
     }
 

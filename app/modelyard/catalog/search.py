@@ -47,12 +47,12 @@ def term_hash(term: str) -> int:
 
 
 def index(tx: Connection, version_id: int, version: Version, description: Description) -> None:
-    found = search.content_terms(version, description) | search.metadata_terms(version)
-    _add(tx, version_id, version, found)
+    found = search.metadata_terms(version, description.text)
+    _add(tx, version_id, version, found | search.content_terms(version, description))
 
 
-def reindex(tx: Connection, version_id: int, old: Version, new: Version) -> None:
-    before, after = search.metadata_terms(old), search.metadata_terms(new)
+def reindex(tx: Connection, version_id: int, old: Version, new: Version, prose: str) -> None:
+    before, after = search.metadata_terms(old, prose), search.metadata_terms(new, prose)
     if gone := [{"term": term_hash(term)} for term in before - after]:
         tx.execute(terms.delete().filter_by(version_id=version_id, hash=sa.bindparam("term")), gone)
     tx.execute(metrics.delete().where(metrics.c.version_id == version_id))
