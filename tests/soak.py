@@ -1,4 +1,4 @@
-"""Pushes, pulls, deletes and collection at once, through kills and outages.
+"""Pushes, pulls, alias moves, deletes and collection at once, through kills, outages and bit flips.
 
     python -m tests.soak postgres --faults 100 --seed 1
 
@@ -16,12 +16,18 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict
 
 import httpx
 import safetensors.numpy
 
+from modelyard.catalog import tables
+from modelyard.catalog.database import Database
+from modelyard.errors import Unavailable
+from modelyard.formats import File, cutting, inspect
 from modelyard.store.blobs import open_store
+from tests.support.admin import flip_digit
 from tests.support.messages import matrices
 from tests.support.programs import Minio, Postgres, Server, wait_until
 from tests.support.registry import Api
@@ -38,10 +44,12 @@ class Client:
         self.model, self.random = f"/models/team/net{index}", random.Random(f"{seed} {index}")
         self.apis = [Api(replica.url) for replica in replicas]
         self.live, self.trashed = {}, {}  # Acknowledged, by number: the file's SHA-256.
+        self.prod = None
         self.numbers, self.sent, self.counts = set(), set(), Counter()
 
     def run(self, stopping):
-        steps = [self.push] * 3 + [self.pull] * 2 + [self.delete] * 4 + [self.restore]
+        steps = [self.push] * 3 + [self.pull] * 2 + [self.delete] * 4
+        steps += [self.restore, self.promote, self.roll_back]
         while not stopping.is_set():
             step = self.random.choice(steps)
             try:
@@ -51,9 +59,10 @@ class Client:
                 self.counts["cut off"] += 1
                 time.sleep(0.05)
             except httpx.HTTPStatusError as error:
-                if error.response.status_code != 503:
+                code = error.response.json()["code"]
+                if code not in ("unavailable", "damaged_data", "too_many_requests"):
                     raise AssertionError(error.response.text) from None
-                self.counts["503"] += 1
+                self.counts[code] += 1
                 time.sleep(0.05)
 
     def push(self, api):
@@ -63,12 +72,49 @@ class Client:
         )
         digest = hashlib.sha256(data).hexdigest()
         self.sent.add(digest)
-        number = api.push(data, self.model).raise_for_status().json()["number"]
+        if self.random.random() < 0.5:
+            number = api.push(data, self.model).raise_for_status().json()["number"]
+        elif not (number := self.push_in_session(api, data)):
+            return
         assert number not in self.numbers, f"{self.model}@{number} was given out twice"
         self.numbers.add(number)
         self.live[number] = digest
 
+    def push_in_session(self, api, data):
+        """Gives None if the session was lost, or one of its chunks."""
+        files = [File("model.safetensors", memoryview(data))]
+        plan = cutting.plan(files, inspect(files))
+        begun = api.post(f"{self.model}/uploads", json={"layout": asdict(plan.layout)})
+        path = f"{self.model}/uploads/{begun.raise_for_status().json()['id']}"
+        for digest in begun.json()["missing"]:
+            sent = api.put(f"{path}/chunks/{digest}", content=b"".join(plan.parts[digest]))
+            if sent.status_code in (404, 409) or not sent.raise_for_status():
+                return None
+        for _ in range(20):
+            commit = api.post(f"{path}/commit")
+            if commit.status_code in (404, 409):
+                return None
+            if version := commit.raise_for_status().json()["version"]:
+                self.counts["sessions"] += 1
+                return version["number"]
+        return None
+
+    def promote(self, api):
+        for number in self.random.sample(sorted(self.live), min(1, len(self.live))):
+            self.prod = None  # Unknown until the answer comes.
+            self.prod = api.move(number, model=self.model).raise_for_status().json()["version"]
+
+    def roll_back(self, api):
+        if self.live:
+            known, self.prod = self.prod, None
+            response = api.post(f"{self.model}/aliases/prod/rollback")
+            refused = response.status_code == 409
+            self.prod = known if refused else response.raise_for_status().json()["version"]
+
     def pull(self, api):
+        if self.prod in self.live:
+            content = api.get(f"{self.model}/versions/prod/content").raise_for_status().content
+            assert hashlib.sha256(content).hexdigest() == self.live[self.prod]
         for number, digest in self.random.sample(sorted(self.live.items()), min(1, len(self.live))):
             content = api.get(f"{self.model}/versions/{number}/content").raise_for_status().content
             assert hashlib.sha256(content).hexdigest() == digest
@@ -76,8 +122,12 @@ class Client:
     def delete(self, api):
         for number in self.random.sample(sorted(self.live)[1:], len(self.live) > 1):
             digest = self.live.pop(number)
-            api.delete(f"{self.model}/versions/{number}").raise_for_status()
-            self.trashed[number] = digest
+            response = api.delete(f"{self.model}/versions/{number}", params={"force": True})
+            if response.status_code == 409:  # It is prod.
+                self.live[number] = digest
+            else:
+                response.raise_for_status()
+                self.trashed[number] = digest
 
     def restore(self, api):
         if self.trashed:
@@ -95,19 +145,62 @@ class Client:
             found[version["number"]] = hashlib.sha256(content).hexdigest()
         assert set(found.values()) <= self.sent
         assert self.live.items() <= found.items()
+        assert self.prod in (None, api.read(self.model)["aliases"].get("prod"))
         return len(found)
 
 
 def admin(environment, *arguments):
     command = [sys.executable, "-m", "modelyard", "admin", *arguments, "--json"]
-    return json.loads(subprocess.check_output(command, env=os.environ | environment))
+    done = subprocess.run(command, env=os.environ | environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads(done.stdout)
 
 
-def inflict(chance, replicas, services, faults):
+def flip_bit(chance, database):
+    """In a row that says where a version's bytes are."""
+    table, column, flip = chance.choice(
+        [
+            (tables.chunks, "generation", flip_digit),
+            (
+                tables.files,
+                "extents",
+                lambda runs: [[runs[0][0], runs[0][1] ^ 1, runs[0][2]], *runs[1:]],
+            ),
+            (tables.files, "sha256", flip_digit),
+            (tables.tensors, "placement", lambda at: [at[0], at[1] ^ 1, *at[2:]]),
+            (tables.aliases, "seal", lambda seal: seal ^ 1),
+        ]
+    )
+    with suppress(Unavailable, StopIteration), database.write() as tx:
+        rows = tx.execute(table.select()).mappings().all()
+        for row in chance.sample(rows, min(1, len(rows))):
+            key = {each.name: row[each.name] for each in table.primary_key}
+            tx.execute(table.update().filter_by(**key).values({column: flip(row[column])}))
+            return 1
+    return 0
+
+
+def listing(api):
+    """Every version with its files, and every alias with its history."""
+    models = [f"/models/{model['name']}" for model in api.items("/models")]
+    return api.items("/versions"), [api.items(f"{model}/history") for model in models]
+
+
+def verify_rebuild(environment, api, folder):
+    """A copy of the store alone gives the same versions and aliases."""
+    alone = {"MODELYARD_DATA_DIR": str(folder), "MODELYARD_GC_MINUTES": "0"}
+    admin(environment, "copy-store", str(folder / "store"), "--purge")
+    assert admin(alone, "rebuild")["problems"] == []
+    with Server(alone) as rebuilt, Api(rebuilt.url) as other:
+        assert listing(other) == listing(api)
+
+
+def inflict(chance, replicas, services, faults, database):
     """Mostly kill -9 of a replica; every third fault kills or freezes a service."""
     done = Counter()
     for count in range(faults):
         time.sleep(chance.uniform(0.2, 1))
+        done["flipped bits"] += flip_bit(chance, database)
         of_service = services and count % 3 == 2
         victim = services[count // 3 % len(services)] if of_service else chance.choice(replicas)
         frozen = of_service and chance.random() < 0.3
@@ -140,6 +233,8 @@ def soak(setup, faults, seed):
         data_dir = replicas[0].folder / "modelyard-data"
         environment["MODELYARD_DATA_DIR"] = str(data_dir)
 
+        url = environment.get("MODELYARD_DATABASE_URL") or f"sqlite:///{data_dir}/catalog.db"
+        database = stack.enter_context(closing(Database(url)))
         clients, stopping = (
             [Client(index, seed, replicas) for index in range(CLIENTS)],
             threading.Event(),
@@ -147,7 +242,7 @@ def soak(setup, faults, seed):
         with ThreadPoolExecutor(CLIENTS) as pool:
             running = [pool.submit(client.run, stopping) for client in clients]
             try:
-                print(dict(inflict(random.Random(seed), replicas, services, faults)))
+                print(dict(inflict(random.Random(seed), replicas, services, faults, database)))
                 time.sleep(1)
             finally:
                 stopping.set()
@@ -155,15 +250,20 @@ def soak(setup, faults, seed):
             future.result()
         print(dict(sum((client.counts for client in clients), Counter())))
         assert all(client.numbers for client in clients)
+        time.sleep(5)  # By then, the pushes that died have been ended.
+        print(len(admin(environment, "check", "--repair")["repaired"]), "repairs")
         whole = sum(client.verify() for client in clients)
         print(whole, "versions are whole")
         assert admin(environment, "check", "--deep")["problems"] == []
 
+        verify_rebuild(environment, clients[0].apis[0], replicas[0].folder / "rebuilt")
+        print("a rebuild from the store alone gives the same versions and aliases")
         store = open_store(environment.get("MODELYARD_STORAGE_URL") or str(data_dir / "store"))
         api = clients[0].apis[0]
 
         def emptied():
             for model in api.items("/models"):  # A dead push may be completed late.
+                api.delete(f"/models/{model['name']}/aliases/prod")
                 api.delete(f"/models/{model['name']}")
             time.sleep(0.3)
             return not any(store.list("chunks/")) and not any(store.list("tmp/"))

@@ -42,12 +42,18 @@ def migrate(data_dir: DataDir = None, as_json: Json = False) -> None:
 
 
 @app.command()
-def token(data_dir: DataDir = None, as_json: Json = False) -> None:
+def token(
+    keep_tokens: Annotated[
+        bool, typer.Option("--keep-tokens", help="Let the tokens that the old one made live on.")
+    ] = False,
+    data_dir: DataDir = None,
+    as_json: Json = False,
+) -> None:
     """Make a new admin token in place of the one in the token file."""
     from modelyard.services.access import tokens
 
     with _migrated(data_dir) as ctx:
-        tokens.ensure_admin_token(ctx, renew=True)
+        tokens.ensure_admin_token(ctx, renew=True, keep=keep_tokens)
     file = ctx.settings.token_file.absolute()
     emit({"file": file}, as_json, f"The new token is in {file}")
 
