@@ -90,6 +90,21 @@ def test_the_gitlab_job_logs_in_and_pushes(shell):
     assert "team/net@2" in Path(job["artifacts"]["paths"][0]).read_text()
 
 
+def test_a_gitlab_job_pulls_from_one_namespace_and_pushes_to_another(shell):
+    template = yaml.safe_load((ROOT / "ci/gitlab.yml").read_text())
+    audience = template[".modelyard-push"]["id_tokens"]["MODELYARD_ID_TOKEN"]["aud"]
+    assert template["variables"][audience.removeprefix("$")] == "modelyard"
+    for name in ("team", "other"):
+        shell.publish(model_bytes("mlp"), f"/models/{name}/net")
+    with Issuer() as issuer:
+        token = issuer.trusted_by(shell).token()
+        rule = {"issuer": "ci", "claims": {"repository": "acme/net"}}
+        shell.call("PUT", "/namespaces/other/trust-rules/main", **rule)
+        script = "modelyard pull other/net; modelyard push team/copy net; modelyard show other/net"
+        done = bash(script, MODELYARD_ID_TOKEN=token)
+    assert done.returncode == 0, done.stderr
+
+
 def test_a_refused_login_is_not_called_a_missing_token(shell):
     done = bash("modelyard show team/net", MODELYARD_ID_TOKEN="not.a.token")
     assert (done.returncode, "modelyard login" in done.stderr) == (6, False), done.stderr

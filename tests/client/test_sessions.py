@@ -135,7 +135,8 @@ def test_a_file_that_changes_during_a_push_makes_no_version(
     monkeypatch.setattr(layouts, "lay_out", cutting)
     with Client() as client, pytest.raises(errors.Conflict, match="changed during the push"):
         client.push("team/net", path, progress=progress)
-    assert shell.items("/versions") == []
+    gc.collect(shell.ctx)  # The session was cancelled, so it holds no chunk back.
+    assert (shell.items("/versions"), shell.keys("chunks/")) == ([], [])
 
 
 def test_a_mapped_file_that_is_cut_short_kills_only_the_reader(shell, tmp_path, monkeypatch):
