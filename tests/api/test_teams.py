@@ -61,10 +61,12 @@ def test_a_namesake_does_not_take_over_an_account(registry, email):
         for name in ("Sam", "sam"):
             with pytest.raises(Conflict, match="sam exists already"):
                 client.set_user(name, email="other.sam@example.com")
-        with pytest.raises(Conflict, match="sam exists already"):
-            client.set_user("Sam", admin=False)
-        assert registry.call("PUT", "/users/Sam", email=email) == before
+        for fields in ({"admin": False}, {}):
+            with pytest.raises(Conflict, match="sam exists already"):
+                client.set_user("Sam", **fields)
+        assert registry.read("/users/sam") == before
         assert client.set_user("Sam", existing=True, email="S@example.com").email == "s@example.com"
+        assert client.set_user("Sam", email="s@example.com").admin
         assert client.set_user("sam", email=None).email is None
 
 

@@ -1,7 +1,11 @@
+import hmac
 import os
+import re
 import shutil
 from contextlib import nullcontext
+from hashlib import sha256
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from botocore.awsrequest import AWSResponse
@@ -92,6 +96,44 @@ def test_a_clone_without_conditional_writes_is_only_read(s3, minio, behaviour):
         with pytest.raises(InvalidSetup, match="conditional writes"):
             write()
     assert (s3.get("old"), s3.get("key")) == (b"kept", None)
+
+
+def google_signature(request):
+    """By the steps of "Signatures" and "Canonical requests" in Cloud Storage's documentation."""
+    sent = {
+        name.lower(): v if isinstance(v, str) else v.decode() for name, v in request.headers.items()
+    }
+    url = urlsplit(request.url)
+    sent["host"] = url.netloc
+    scope, names, given = re.fullmatch(
+        r"GOOG4-HMAC-SHA256 Credential=test-access-key/(\S+), SignedHeaders=(\S+), Signature=(\w+)",
+        sent["authorization"],
+    ).groups()
+    assert {name for name in sent if name.startswith(("x-goog", "x-amz"))} <= set(names.split(";"))
+    assert "x-amz" not in names
+    headers = "".join(f"{name}:{sent[name]}\n" for name in sorted(names.split(";")))
+    canonical = f"PUT\n{url.path}\n\n{headers}\n{names}\n{sha256(request.body.read()).hexdigest()}"
+    digest = sha256(canonical.encode()).hexdigest()
+    text = f"GOOG4-HMAC-SHA256\n{sent['x-goog-date']}\n{scope}\n{digest}"
+    key = b"GOOG4test-secret-key"
+    for part in (sent["x-goog-date"][:8], scope.split("/")[1], "storage", "goog4_request", text):
+        key = hmac.digest(key, part.encode(), "sha256")
+    return given, key.hex()
+
+
+def test_google_gets_its_own_conditional_write(s3):
+    taken = set()
+
+    def as_google(request, **_):
+        status = 200
+        if "x-goog-if-generation-match" in request.headers:
+            given, right = google_signature(request)
+            status = 403 if given != right else 412 if request.url in taken else 200
+        taken.add(request.url)
+        return AWSResponse(request.url, status, {"x-goog-generation": "1"}, Empty())
+
+    on_send(s3, as_google)
+    assert [s3.create("key", b"data") for _ in range(2)] == [True, False]
 
 
 def answer(store, operation, status, code):

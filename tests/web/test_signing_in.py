@@ -6,8 +6,9 @@ import pytest
 from modelyard.catalog import tables
 from modelyard.domain import clock
 from tests.support.corpus import model_bytes
+from tests.support.peers import IdentityProvider
 from tests.support.programs import TOKEN, Server
-from tests.support.registry import M, problem
+from tests.support.registry import M, problem, running
 
 
 def csrf(response):
@@ -70,3 +71,20 @@ def test_the_link_that_the_server_prints_works_once():
         assert "Push the first model" in first.get(link[0]).text
         assert httpx.get(link[0]).status_code == 401
         assert server.log().count(link[1]) == 1
+
+
+def test_a_single_sign_on_must_come_back_with_this_browsers_state(local_settings):
+    with (
+        IdentityProvider() as provider,
+        running(local_settings.model_copy(update={"oidc_issuer": provider.url})) as registry,
+        httpx.Client(base_url=registry.url) as browser,
+    ):
+        registry.call("PUT", "/users/member", subject="one")
+        provider.person = {"sub": "one"}
+        at_provider = browser.get("/sign-in/provider").headers["location"]
+        back = httpx.URL(browser.get(at_provider).headers["location"])
+        flow = httpx.Cookies(browser.cookies)
+        assert browser.get(back.copy_set_param("state", "another")).status_code == 401
+        assert httpx.get(back).status_code == 401
+        browser.cookies = flow
+        assert browser.get(back).status_code == 303

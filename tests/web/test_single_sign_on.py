@@ -73,18 +73,6 @@ def test_only_a_token_for_this_sign_in_with_a_verified_address_is_taken(enter):
     assert (browser.landed.url.path, browser.me["name"]) == ("/trash", "member")
 
 
-def test_the_state_must_be_this_browsers(registry, provider):
-    provider.person = VERIFIED
-    with Browser(base_url=registry.url) as browser:
-        at_provider = browser.get("/sign-in/provider").headers["location"]
-        back = httpx.URL(browser.get(at_provider).headers["location"])
-        flow = httpx.Cookies(browser.cookies)
-        assert browser.get(back.copy_set_param("state", "another")).status_code == 401
-        assert httpx.get(back).status_code == 401
-        browser.cookies = flow
-        assert browser.get(back).status_code == 303
-
-
 @pytest.mark.parametrize(
     "claims",
     [{"info": VERIFIED}, {"xms_edov": True}],

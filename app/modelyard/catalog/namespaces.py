@@ -118,8 +118,3 @@ def within(column: sa.ColumnElement[Any], allowed: Scope) -> sa.ColumnElement[bo
 def page(db: Connection, allowed: Scope, window: Window) -> Page[Namespace]:
     query = _SELECT.where(within(namespaces.c.id, allowed))
     return paged(db, query, namespaces.c.name, window, Namespace)
-
-
-def stored_bytes(db: Connection, allowed: Scope) -> int:
-    query = sa.select(sa.func.sum(chunks.c.size)).where(within(chunks.c.namespace_id, allowed))
-    return int(db.scalar(query) or 0)

@@ -11,6 +11,8 @@ import sqlalchemy as sa
 
 from modelyard.catalog.failures import READ_ONLY_STATE
 
+_RECONNECT_SECONDS = 2  # Reads go on meanwhile, and should not each need a new connection.
+
 
 def configure(engine: sa.Engine, timeout: float) -> None:
     class Impatient(psycopg.Connection[Any]):
@@ -29,8 +31,17 @@ def configure(engine: sa.Engine, timeout: float) -> None:
             connection.prepare_threshold = None
         return connection
 
+    reconnected = -math.inf
+
+    @sa.event.listens_for(engine, "handle_error")
+    def leave_standby(failure: sa.engine.ExceptionContext) -> None:
+        """After a failover, the host's name may lead new connections to the new primary."""
+        nonlocal reconnected
+        read_only = getattr(failure.original_exception, "sqlstate", None) == READ_ONLY_STATE
+        if read_only and time.monotonic() - reconnected > _RECONNECT_SECONDS:
+            failure.is_disconnect, reconnected = True, time.monotonic()
+
     sa.event.listen(engine, "checkout", _refuse_closed)
-    sa.event.listen(engine, "handle_error", _leave_standby)
 
 
 def _is_pooled(connection: psycopg.Connection[Any]) -> bool:
@@ -42,12 +53,6 @@ def _is_pooled(connection: psycopg.Connection[Any]) -> bool:
     return connection.execute("SELECT pg_backend_pid()").fetchone() != (
         connection.info.backend_pid,
     )
-
-
-def _leave_standby(failure: sa.engine.ExceptionContext) -> None:
-    """After a failover, the host's name may lead new connections to the new primary."""
-    if getattr(failure.original_exception, "sqlstate", None) == READ_ONLY_STATE:
-        failure.is_disconnect = True
 
 
 def _refuse_closed(connection: psycopg.Connection[Any], *_: object) -> None:

@@ -15,6 +15,7 @@ from modelyard.cli.output import (
     subgroup,
 )
 from modelyard.cli.tokens import report_removal
+from modelyard.errors import NotFound
 
 app = group()
 
@@ -52,8 +53,13 @@ def set_user(
         field: None if text.strip().lower() in ("", "none") else text
         for field, text in given(email=email, subject=subject).items()
     }
-    saved = client().set_user(user, existing=existing, **given(kind=kind, admin=admin) | identity)
-    emit(saved, as_json, f"Saved {saved.name}")
+    registry, done = client(), "Changed the existing user"
+    try:
+        registry.user(user)
+    except NotFound:
+        done = "Made the user"
+    saved = registry.set_user(user, existing=existing, **given(kind=kind, admin=admin) | identity)
+    emit(saved, as_json, f"{done} {saved.name}")
 
 
 @users.command("rm")

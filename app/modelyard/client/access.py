@@ -28,6 +28,9 @@ class Access(Connection):
     def users(self, search: str | None = None) -> Iterator[User]:
         return self.http.items(User, "/users", search=search)
 
+    def user(self, user: str) -> User:
+        return self.http.call(User, "GET", f"/users/{parse_name('user name', user)}")
+
     def set_user(self, user: str, *, existing: bool = False, **fields: Any) -> User:
         """The fields are `kind`, `admin`, `email` and `subject`.
 

@@ -62,7 +62,8 @@ def provider(issuer: str, max_age: float = _KEEP_SECONDS) -> Provider:
         raise Unavailable(f"the issuer {issuer} is not answering")
     try:
         _, configuration = ask(f"{issuer}/.well-known/openid-configuration")
-        keys = jwt.PyJWKSet.from_dict(ask(configuration["jwks_uri"])[1]).keys
+        _, published = ask(configuration["jwks_uri"])
+        keys = jwt.PyJWKSet.from_dict(published).keys
     except Unavailable:
         if time.monotonic() - began > 1:  # Each request would hold a thread as long.
             _silent_until[issuer] = time.monotonic() + _REFRESH_SECONDS

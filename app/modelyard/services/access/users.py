@@ -35,7 +35,7 @@ def set_user(
         expected.check(f"the user {name}", present)
         new = {k: v for k, v in changes.items() if not present or v != getattr(present, k)}
         if present and expected.one_of is None:
-            _refuse_takeover(actor, present, spelling, new)
+            _refuse_takeover(actor, present, spelling, changes, new)
         _refuse_shared(ctx, tx, new)
         rebound = any(key in new for key in _IDENTITY)
         if rebound and ("subject" in new or "subject" not in changes):
@@ -49,10 +49,13 @@ def set_user(
         return record_user(tx, actor.name, user_id, present)
 
 
-def _refuse_takeover(actor: Actor, present: User, spelling: str, changes: dict[str, Any]) -> None:
+def _refuse_takeover(
+    actor: Actor, present: User, spelling: str, given: dict[str, Any], new: dict[str, Any]
+) -> None:
     """Whoever means to add a person must not hand them a namesake's account."""
-    let_in = present.name != actor.name and any(map(changes.get, _IDENTITY))
-    if let_in or (changes and spelling.strip() != present.name):
+    let_in = present.name != actor.name and any(map(new.get, _IDENTITY))
+    same_person = any(given.get(key) and key not in new for key in _IDENTITY)
+    if let_in or (spelling.strip() != present.name and not same_person):
         known_as = f", as {present.email}" if present.email else ""
         raise Conflict(
             f"the user {present.name} exists already{known_as}; give a new person another name, "

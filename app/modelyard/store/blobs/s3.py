@@ -11,8 +11,16 @@ from urllib.parse import parse_qsl
 from botocore.exceptions import BotoCoreError, ClientError, ReadTimeoutError
 
 from modelyard.errors import InvalidSetup
+from modelyard.store.blobs import s3_google
 from modelyard.store.blobs.base import Entry, Parts, temporary_key
-from modelyard.store.blobs.s3_client import ATTEMPTS, Joined, connect, errors, status
+from modelyard.store.blobs.s3_client import (
+    ATTEMPTS,
+    Joined,
+    connect,
+    errors,
+    speak_to_google,
+    status,
+)
 
 _WORTH_A_CRC = 1 << 20  # It takes a quarter of the time of SHA-256, at each end.
 _OPTIONS = {"encryption": "ServerSideEncryption", "kms_key": "SSEKMSKeyId"}
@@ -124,7 +132,8 @@ class S3Store:
     def _has_conditional_writes(self) -> bool:
         """Some clones refuse If-None-Match, and some ignore it."""
         key = temporary_key()
-        self._put_with_md5(key, b"probe")
+        if s3_google.answered(self._put_with_md5(key, b"probe")):
+            speak_to_google(self._s3)
         try:
             return not self._put_if_absent(key, b"probe")
         except ClientError as error:
@@ -156,12 +165,12 @@ class S3Store:
     def _put_with_crc(self, key: str, parts: Parts, crc: int) -> None:
         self._put(key, Body=Joined(parts), ChecksumCRC32=base64.b64encode(crc.to_bytes(4)).decode())
 
-    def _put_with_md5(self, key: str, data: bytes, **conditions: str) -> None:
+    def _put_with_md5(self, key: str, data: bytes, **conditions: str) -> Any:
         md5 = hashlib.md5(data, usedforsecurity=False).digest()
-        self._put(key, Body=data, ContentMD5=base64.b64encode(md5).decode(), **conditions)
+        return self._put(key, Body=data, ContentMD5=base64.b64encode(md5).decode(), **conditions)
 
-    def _put(self, key: str, **request: Any) -> None:
-        self._s3.put_object(**self._at(key), **self._encryption, **request)
+    def _put(self, key: str, **request: Any) -> Any:
+        return self._s3.put_object(**self._at(key), **self._encryption, **request)
 
     def _put_if_absent(self, key: str, data: bytes, attempts: int = ATTEMPTS) -> bool:
         try:

@@ -1,10 +1,11 @@
-"""A boto3 client that waits on progress, and whose errors are ours. All use of its internals."""
+"""A boto3 client that waits on progress, and whose errors are ours."""
 
 import io
 import socket
 from bisect import bisect_right
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,7 @@ from botocore.exceptions import (
 )
 
 from modelyard.errors import StorageFull, Unavailable
+from modelyard.store.blobs import s3_google
 from modelyard.store.blobs.base import Parts
 
 if TYPE_CHECKING:
@@ -53,6 +55,11 @@ def connect(timeout: float) -> "S3Client":
         (socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
     )
     return client
+
+
+def speak_to_google(client: "S3Client") -> None:
+    translate = partial(s3_google.translate, client._get_credentials())  # type: ignore[attr-defined]
+    client.meta.events.register_last("request-created.s3", translate, "google")
 
 
 class Joined(io.RawIOBase):
