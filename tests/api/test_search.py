@@ -37,6 +37,7 @@ def test_filters(registry, found):
         ({"namespace": "Vision"}, [three]),
         ({"model": "team/net", "sort": "time"}, [one, two]),
         ({"format": "ONNX"}, [three]),
+        ({"format": ["onnx", "bigdl"], "namespace": ["team", "other"]}, [two, one]),
         ({"tag": "data"}, [two, one]),
         ({"tag": "data=v1"}, [one]),
         ({"tag": ["data=v1", "data=v2"]}, []),
@@ -90,6 +91,7 @@ def test_edits_are_searched_and_recorded(registry, found):
         tags={"stage": None, "new": "x"},
         metrics={"loss": 0.5},
     )
+    assert edited.pop("withdrawn_approvals") == []
     assert (edited["tags"], edited) == ({"keep": "1", "new": "x"}, registry.read(f"{M}/versions/1"))
     assert found(q="second", tag=["keep", "new=x"], metric="loss=0.5") == ["team/net@1"]
     assert found(q="first") == found(tag="stage") == []
@@ -99,6 +101,16 @@ def test_edits_are_searched_and_recorded(registry, found):
     }
     registry.call("PATCH", M, description="Finds **cats**")
     assert [model["name"] for model in registry.items("/models", q="CATS")] == ["team/net"]
+
+
+def test_a_word_of_a_models_description_finds_its_versions(registry, found):
+    for n in (1, 2):
+        registry.publish(distinct_model(n), tag=f"n={n}")
+    registry.publish(distinct_model(3), "/models/team/other", tag="n=1", description="no cats")
+    registry.publish(distinct_model(4), "/models/team/third", tag="n=1")
+    registry.call("PATCH", M, description="Finds cats, 猫")
+    assert found(q="cats", tag="n=1") == ["team/other@1", "team/net@1"]
+    assert found(q="finds n=2") == found(q="猫", tag="n=2") == ["team/net@2"]
 
 
 def test_lineage_source_and_shared_tensors(registry):

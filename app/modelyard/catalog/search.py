@@ -5,6 +5,7 @@ filters are broad, the sparsest index is walked in the order asked for, until th
 """
 
 import hashlib
+import math
 import operator
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -15,9 +16,9 @@ import sqlalchemy as sa
 
 from modelyard.catalog import versions as version_queries
 from modelyard.catalog.database import Connection
-from modelyard.catalog.expressions import among
+from modelyard.catalog.expressions import among, unindexed
 from modelyard.catalog.namespaces import Scope, within
-from modelyard.catalog.tables import metrics, terms, versions
+from modelyard.catalog.tables import metrics, models, terms, versions
 from modelyard.domain import search
 from modelyard.domain.description import Description
 from modelyard.domain.paging import Page, Window
@@ -73,7 +74,7 @@ def _add(tx: Connection, version_id: int, version: Version, added: Collection[st
 
 class _Filter(NamedTuple):
     ids: sa.Select[Any]
-    """The versions that pass, straight from an index."""
+    """The versions that pass, and perhaps others, straight from an index."""
     hash: int | None = None
     """Set for a single term, whose index is in the order of time."""
     row_test: _Condition | None = None
@@ -89,48 +90,95 @@ class _Filter(NamedTuple):
 
 
 def find(db: Connection, wanted: Search, allowed: Scope, window: Window) -> Page[Version]:
-    filters = list(_filters(wanted, allowed))
+    query = plan(db, wanted, allowed, window.after(float if wanted.order.metric else int, int))
+    return window.page(
+        db.execute(query.limit(window.limit + 1)).all(),
+        lambda row: [row.rank, row.id],
+        lambda rows: version_queries.load(db, [row.id for row in rows]),
+    )
+
+
+def plan(
+    db: Connection, wanted: Search, allowed: Scope, after: list[Any] | None = None
+) -> sa.Select[Any, int]:
+    """The results in order, each as its `rank` in that order and its `id`."""
+    filters = [
+        *map(_having, wanted.terms),
+        *(each for word in wanted.words for each in _word_filters(db, word)),
+        *_range_filters(wanted),
+        *_scope_filters(allowed),
+    ]
     order = wanted.order
     walkable = [each.hash for each in filters if each.hash is not None and order.key == "time"]
     few = None if walkable and len(filters) == 1 else _fewest(db, filters)
-    key: list[sa.ColumnElement[Any]] = [
-        versions.c["moment" if order.key == "time" else "size"],
-        versions.c.id,
-    ]
+    rank: sa.ColumnElement[Any] = versions.c["moment" if order.key == "time" else "size"]
+    version_id: sa.ColumnElement[int] = versions.c.id
     tables: sa.FromClause = versions
     conditions = [versions.c.state == LIVE]
-    conditions += [versions.c.search_text.contains(word, autoescape=True) for word in wanted.words]
+    conditions += [_says(word) | _of_model_that_says(word) for word in wanted.words]
     if order.metric:
         walked = metrics.alias()
-        key = [walked.c.value, walked.c.version_id]
-        tables = walked.join(versions, versions.c.id == walked.c.version_id)
+        rank, version_id = walked.c["value", "version_id"]
+        tables = walked.join(versions, versions.c.id == version_id)
         conditions.append(walked.c.name == order.metric)
         own = (bound for bound in wanted.bounds if bound.metric == order.metric)
-        conditions += [_OPERATORS[bound.operator](key[0], bound.value) for bound in own]
+        conditions += [_OPERATORS[bound.operator](rank, bound.value) for bound in own]
     elif walkable and few is None:
         leader, walked = _sparsest(db, walkable, order.descending), terms.alias()
-        key = [walked.c.moment, walked.c.version_id]
-        tables = walked.join(versions, versions.c.id == walked.c.version_id)
+        rank, version_id = walked.c["moment", "version_id"]
+        tables = walked.join(versions, versions.c.id == version_id)
         conditions.append(walked.c.hash == leader)
         filters = [each for each in filters if each.hash != leader or each.row_test is not None]
     if order.key == "time":
-        conditions += _between(key[0], *_moments(wanted))
+        conditions += _between(rank, *_moments(wanted))
     # Asked of the index that is walked, so that the row of a version that fails is not read.
-    conditions += [each.passes(key[1]) for each in filters]
+    conditions += [each.passes(version_id) for each in filters]
     if few is not None:
         conditions.append(among(versions.c.id, few))
-        key[0] += 0  # Keeps the planner off the index of the order.
+        rank = rank + 0 if order.metric else unindexed(rank)
 
-    if after := window.after(float if order.metric else int, int):
+    key = rank, version_id
+    if after:
         beyond = operator.lt if order.descending else operator.gt
         typed = (sa.literal(part, column.type) for part, column in zip(after, key, strict=True))
         conditions.append(beyond(sa.tuple_(*key), sa.tuple_(*typed)))
-    query = sa.select(*key).select_from(tables).where(*conditions)
-    query = query.order_by(*(column.desc() if order.descending else column for column in key))
-    rows = db.execute(query.limit(window.limit + 1)).all()
-    return window.page(
-        rows, tuple, lambda found: version_queries.load(db, [row[1] for row in found])
-    )
+    query = sa.select(rank.label("rank"), version_id.label("id")).select_from(tables)
+    return query.where(*conditions).order_by(*(c.desc() if order.descending else c for c in key))
+
+
+def tests(wanted: Search) -> list[_Condition]:
+    """What a row of `versions` must pass, apart from the words."""
+    filters = (*map(_having, wanted.terms), *_range_filters(wanted))
+    return [each.passes(versions.c.id) for each in filters]
+
+
+def mentions(word: str) -> _Condition:
+    """Whether a row of `versions` has a word in its own text. The index is asked first."""
+    grams = [_having([term]).passes(versions.c.id) for term in search.word_terms(word)]
+    return sa.and_(*grams, _says(word))
+
+
+def _says(word: str) -> _Condition:
+    return versions.c.search_text.contains(word, autoescape=True)
+
+
+def _described(word: str) -> sa.Select[int]:
+    """The models with a word in their description. Their names are in their versions' text."""
+    has = (models.c[name].contains(word, autoescape=True) for name in ("search_text", "name"))
+    return sa.select(models.c.id).where(next(has), ~next(has)).correlate(None)
+
+
+def _of_model_that_says(word: str) -> _Condition:
+    return unindexed(versions.c.model_id).in_(_described(word))
+
+
+def _word_filters(db: Connection, word: str) -> list[_Filter]:
+    grams = [_having([term]) for term in search.word_terms(word)]
+    if db.scalar(_described(word).limit(1)) is None:
+        return grams
+    theirs = sa.select(versions.c.id).where(versions.c.model_id.in_(_described(word)))
+    either = (sa.select(sa.union_all(each.ids, theirs).subquery()) for each in grams)
+    return [_Filter(ids, row_test=sa.true()) for ids in either]
 
 
 def _fewest(db: Connection, filters: list[_Filter]) -> list[int] | None:
@@ -148,27 +196,28 @@ def _sparsest(db: Connection, hashes: list[int], descending: bool) -> int:
     onward = -terms.c.moment if descending else terms.c.moment
     reach = sa.select(onward).where(terms.c.hash == sa.bindparam("term")).offset(FEW).limit(1)
     reach = reach.order_by(terms.c.moment.desc() if descending else terms.c.moment)
-    return max(hashes, key=lambda each: db.scalar(reach, {"term": each}) or 0)
+    ends = {each: db.scalar(reach, {"term": each}) for each in hashes}
+    return max(hashes, key=lambda each: math.inf if ends[each] is None else ends[each])
 
 
-def _filters(wanted: Search, allowed: Scope) -> Iterator[_Filter]:
-    groups = wanted.terms + [[term] for word in wanted.words for term in search.word_terms(word)]
-    for group in groups:
-        yield _having(group)
+def _range_filters(wanted: Search) -> Iterator[_Filter]:
     for name in dict.fromkeys(bound.metric for bound in wanted.bounds):
         own = [bound for bound in wanted.bounds if bound.metric == name]
-        tests = [_OPERATORS[bound.operator](metrics.c.value, bound.value) for bound in own]
-        yield _Filter(sa.select(metrics.c.version_id).where(metrics.c.name == name, *tests))
+        passing = [_OPERATORS[bound.operator](metrics.c.value, bound.value) for bound in own]
+        yield _Filter(sa.select(metrics.c.version_id).where(metrics.c.name == name, *passing))
     most = None if wanted.max_parameters is None else wanted.max_parameters + 1
     ranges = {"parameter_count": [wanted.min_parameters, most], "moment": _moments(wanted)}
     for name, ends in ranges.items():
         column = versions.c[name]
-        if tests := _between(column, *ends):
-            ids = sa.select(versions.c.id).where(*tests)
-            yield _Filter(ids, row_test=sa.and_(*_between(column + 0, *ends)))
+        if passing := _between(column, *ends):
+            ids = sa.select(versions.c.id).where(*passing)
+            yield _Filter(ids, row_test=sa.and_(*_between(unindexed(column), *ends)))
+
+
+def _scope_filters(allowed: Scope) -> Iterator[_Filter]:
     if allowed is not None:
         own_namespaces = _having([f"namespace:{name}" for name in allowed.values()])
-        yield own_namespaces._replace(row_test=within(versions.c.namespace_id + 0, allowed))
+        yield own_namespaces._replace(row_test=within(unindexed(versions.c.namespace_id), allowed))
 
 
 def _having(group: list[str]) -> _Filter:
@@ -182,8 +231,8 @@ def _moments(wanted: Search) -> list[int | None]:
 
 
 def _between(column: sa.ColumnElement[Any], *ends: int | None) -> list[_Condition]:
-    tests = zip((operator.ge, operator.lt), ends, strict=True)
-    return [test(column, end) for test, end in tests if end is not None]
+    sides = zip((operator.ge, operator.lt), ends, strict=True)
+    return [test(column, end) for test, end in sides if end is not None]
 
 
 def sharing(
@@ -196,7 +245,7 @@ def sharing(
         sa.select(*key)
         .join(versions, versions.c.id == terms.c.version_id)
         .where(terms.c.hash == sa.bindparam("term"), terms.c.version_id != version_id)
-        .where(versions.c.state == LIVE, within(versions.c.namespace_id + 0, allowed))
+        .where(versions.c.state == LIVE, within(unindexed(versions.c.namespace_id), allowed))
         .order_by(*(column.desc() for column in key))
         .limit(window.limit + 1)
     )
@@ -205,10 +254,10 @@ def sharing(
             sa.tuple_(*key) < sa.tuple_(*(sa.literal(n, sa.BigInteger) for n in after))
         )
     # A version on this page is among the newest of every tensor that it shares.
-    counts = Counter(tuple(row) for each in hashes for row in db.execute(newest, {"term": each}))
+    counts = Counter(row for each in hashes for row in db.execute(newest, {"term": each}))
 
-    def records(rows: Sequence[tuple[int, ...]]) -> list[Sharing]:
-        found = version_queries.load(db, [row[1] for row in rows])
+    def records(rows: Sequence[sa.Row[Any]]) -> list[Sharing]:
+        found = version_queries.load(db, [row.version_id for row in rows])
         return [Sharing(v.model, v.number, counts[row]) for v, row in zip(found, rows, strict=True)]
 
     return window.page(sorted(counts, reverse=True), tuple, records)

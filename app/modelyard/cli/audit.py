@@ -1,12 +1,11 @@
 """The `events` command, which shows the audit log."""
 
-from typing import TYPE_CHECKING
+from typing import Annotated
+
+import typer
 
 from modelyard.cli.arguments import Time
 from modelyard.cli.output import Json, Limit, client, group, listing
-
-if TYPE_CHECKING:
-    pass
 
 app = group()
 
@@ -17,6 +16,7 @@ def events(
     model: str | None = None,
     type: str | None = None,
     actor: str | None = None,
+    user: Annotated[str | None, typer.Option(help="The person concerned.")] = None,
     after: Time = None,
     before: Time = None,
     limit: Limit = 100,
@@ -24,7 +24,13 @@ def events(
 ) -> None:
     """Show the audit log."""
     found = client().events(
-        namespace=namespace, model=model, type=type, actor=actor, after=after, before=before
+        namespace=namespace,
+        model=model,
+        type=type,
+        actor=actor,
+        user=user,
+        after=after,
+        before=before,
     )
     listing(
         found,

@@ -1,6 +1,6 @@
 """Reading the catalog."""
 
-from modelyard.catalog import contents, lineage, models, namespaces, search, versions
+from modelyard.catalog import contents, inventory, lineage, models, namespaces, search, versions
 from modelyard.catalog.database import Connection
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor, Role
@@ -9,6 +9,7 @@ from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.search import Search, tensor_terms
 from modelyard.domain.versions import Model, Relative, Sharing, Version
+from modelyard.runtime import costs
 from modelyard.runtime.context import Context
 from modelyard.services.access import permissions
 from modelyard.services.versions import pinning
@@ -28,10 +29,15 @@ def lock(tx: Connection, actor: Actor, role: Role, name: ModelName, ref: Ref) ->
 
 
 def list_models(
-    ctx: Context, actor: Actor, window: Window, namespace: str | None, words: list[str]
+    ctx: Context,
+    actor: Actor,
+    window: Window,
+    namespace: str | None,
+    words: list[str],
+    empty: bool = False,
 ) -> Page[Model]:
     with ctx.db.read() as db:
-        return models.page(db, namespaces.scope(db, actor), window, namespace, words)
+        return models.page(db, namespaces.scope(db, actor), window, namespace, words, empty=empty)
 
 
 def get_model(ctx: Context, actor: Actor, name: ModelName) -> Model:
@@ -68,11 +74,14 @@ def list_sharing(
         terms = tensor_terms(each.info for each in contents.all_tensors(db, version.id))
         return search.sharing(db, version.id, terms, namespaces.scope(db, actor), at)
 
-    return pinning.page(ctx, actor, name, ref, window, fetch)
+    with ctx.db.read() as db:
+        rows = inventory.count(db, locate(db, actor, name, ref).id)
+    with ctx.memory.work.claim(actor.name, costs.of_rows(rows)):
+        return pinning.page(ctx, actor, name, ref, window, fetch)
 
 
 def get_version(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Version:
-    with ctx.db.read() as db:
+    with ctx.db.read(urgent=True) as db:
         permissions.require(db, actor, Role.READER, name.namespace)
         return versions.get(db, name, ref)
 

@@ -21,7 +21,9 @@ def home_page(ctx: Ctx, actor: Caller, request: Request, more: str | None = None
     models = versions = None
     if not filtered and not query.cursor:
         window = Window(query.limit, more)
-        models = queries.list_models(ctx, actor, window, query.namespace, wanted.words)
+        models = queries.list_models(
+            ctx, actor, window, next(iter(query.namespace), None), wanted.words
+        )
     if (filtered or wanted.words) and not more:
         versions = queries.search_versions(ctx, actor, wanted, Window(query.limit, query.cursor))
     shown = {"models": models, "versions": versions, "filtered": filtered}
