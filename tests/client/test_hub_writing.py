@@ -225,6 +225,16 @@ def test_two_commits_at_once_on_two_replicas_lose_nothing(registry, settings, mo
     assert files_of(registry, 3).keys() == {"model.safetensors", "a.txt", "b.txt"}
 
 
+def test_many_commits_at_once_all_arrive(registry):
+    registry.call("PUT", "/namespaces/team")
+    registry.post(f"{registry.url}/api/repos/create", json={"organization": "team", "name": "net"})
+    files = {f"{n}.txt": b"%d" % n for n in range(7)} | {"model.safetensors": SMALL}
+    with ThreadPoolExecutor(len(files)) as threads:
+        for answer in threads.map(lambda file: commit(registry, inline(*file)), files.items()):
+            assert answer.status_code == 200, answer.text
+    assert files_of(registry) == files
+
+
 def test_each_step_can_go_to_another_replica(registry, settings):
     registry.publish({"model.safetensors": SMALL})
     data = large()

@@ -23,6 +23,7 @@ from modelyard.catalog.tables import (
 )
 from modelyard.domain.chunks import Extent
 from modelyard.domain.clock import now
+from modelyard.domain.names import ModelName
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.repositories import LfsObject, LogEntry, Order, Refs
 from modelyard.domain.states import LIVE
@@ -40,10 +41,12 @@ def add_object(tx: Connection, model_id: int, new: LfsObject) -> None:
     tx.execute(lfs_objects.insert(), {**new._asdict(), "model_id": model_id})
 
 
-def find_object(db: Connection, upload: str) -> LfsObject | None:
-    query = _OBJECTS.where(lfs_objects.c.id == upload, uploads.c.expires_at > now())
-    row = db.execute(query).first()
-    return LfsObject(*row) if row else None
+def find_object(db: Connection, upload: str) -> tuple[LfsObject, ModelName] | None:
+    query = _OBJECTS.add_columns(models.c.name).join(models, models.c.id == lfs_objects.c.model_id)
+    row = db.execute(query.where(lfs_objects.c.id == upload, uploads.c.expires_at > now())).first()
+    if row is None:
+        return None
+    return LfsObject(row.id, row.sha256, row.size, row.complete), ModelName.parse(row.name)
 
 
 def objects(db: Connection, model_id: int, lasting: datetime) -> list[LfsObject]:

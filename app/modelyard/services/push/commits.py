@@ -4,7 +4,7 @@ The changed and the unchanged files go together through the checks of any push. 
 before any model, such as a card or a tokenizer, wait for it, and are no version meanwhile.
 """
 
-import time
+import random
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
@@ -42,7 +42,8 @@ from modelyard.services.push.spool import Spool
 from modelyard.services.versions.extents import read_extents
 
 WAITING_TIME = timedelta(days=30)
-ATTEMPTS = 10
+PATIENCE = timedelta(minutes=10)
+"""For how long a commit starts again when others come first."""
 
 
 class _Head(NamedTuple):
@@ -71,10 +72,12 @@ def admit(ctx: Context, push: Push) -> None:
 
 def commit(ctx: Context, push: Push, change: Change, sent: Mapping[str, memoryview]) -> Snapshot:
     """`sent` has the files that came with the commit, by their SHA-256."""
-    for attempt in range(ATTEMPTS):
+    deadline = now() + PATIENCE
+    while now() < deadline:
         with suppress(_Overtaken):
             return _attempt(ctx, push, change, sent)
-        time.sleep(0.1 * attempt)
+        if ctx.stopping.wait(random.uniform(0.05, 0.5)):
+            break
     raise Unavailable(f"other pushes to {push.model} kept coming first; try again")
 
 

@@ -60,12 +60,12 @@ def _check_quota(tx: Connection, name: str, size: int) -> None:
         )
 
 
-def admit_part(ctx: Context, upload: str, number: int) -> LfsObject:
+def admit_part(ctx: Context, upload: str, number: int) -> tuple[LfsObject, ModelName]:
     """The client sends no token with a part. The upload's id, which is secret, stands for it."""
     with ctx.db.read() as db:
         found = repositories.find_object(db, upload)
         consistency.require_sound(db)
-    if found is None or number not in found.parts:
+    if found is None or number not in found[0].parts:
         raise _ended()
     return found
 

@@ -117,8 +117,9 @@ def hub_batch(ctx: Ctx, actor: Caller, name: Name, body: BatchIn, request: Reque
 async def hub_part(
     ctx: Ctx, upload: Hex, number: Annotated[int, Path(ge=1)], request: Request
 ) -> Response:
-    target = await look_up(ctx, lfs.admit_part, ctx, upload, number)
-    async with ctx.memory.clients.claim(f"upload {upload}", target.part_size(number)):
+    target, model = await look_up(ctx, lfs.admit_part, ctx, upload, number)
+    # No user is known, so the namespace has the share of one.
+    async with ctx.memory.clients.claim(f"{model.namespace}/", target.part_size(number)):
         pieces = await receiving.read_whole(request, PART_SIZE)
         await run_admitted(lfs.put_part, ctx, target, number, pieces)
     return Response(headers={"ETag": f'"{number}"'})
