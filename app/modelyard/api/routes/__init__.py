@@ -5,6 +5,7 @@ from modelyard.api.routes import (
     approvals,
     audit,
     derivations,
+    diffs,
     downloads,
     gates,
     namespaces,
@@ -25,6 +26,7 @@ ROUTERS = [
     each.router
     for each in (
         versions,
+        diffs,
         downloads,
         push,
         sessions,

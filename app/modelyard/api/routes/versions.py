@@ -18,12 +18,10 @@ from modelyard.api.dependencies import (
 from modelyard.api.preconditions import Expected, tagged
 from modelyard.api.threads import look_up
 from modelyard.domain.description import Layer, Tensor
-from modelyard.domain.diff import Diff
-from modelyard.domain.names import parse_version
 from modelyard.domain.paging import Page
 from modelyard.domain.search import parse_words
 from modelyard.domain.versions import EditedVersion, Model, Version
-from modelyard.services.versions import diffs, edits, queries
+from modelyard.services.versions import edits, queries
 
 router = APIRouter(tags=["Models and versions"])
 
@@ -74,19 +72,6 @@ def list_layers(ctx: Ctx, actor: Caller, name: Name, ref: Ref, window: Window) -
 @router.get(VERSION + "/tensors")
 def list_tensors(ctx: Ctx, actor: Caller, name: Name, ref: Ref, window: Window) -> Page[Tensor]:
     return queries.list_tensors(ctx, actor, name, ref, window)
-
-
-@router.get(MODEL + "/diff")
-def get_diff(
-    ctx: Ctx,
-    actor: Caller,
-    name: Name,
-    old: Annotated[str, Query(alias="from", description="A ref, or `team/model@ref`.")],
-    new: Annotated[str, Query(alias="to", description="A ref, or `team/model@ref`.")] = "latest",
-    movement: Annotated[bool, Query(description="Measure how far changed tensors moved.")] = False,
-) -> Diff:
-    """What changed, and whether callers of `from` can call `to`."""
-    return diffs.diff(ctx, actor, parse_version(old, name), parse_version(new, name), movement)
 
 
 @router.put(MODEL, status_code=201)
