@@ -40,7 +40,7 @@ def safetensors_file(header, values=b""):
 
 def many_tensors(count, seed):
     entries = (
-        f'"layers.{n}.w":{{"dtype":"F32","shape":[1],"data_offsets":[{4 * n},{4 * n + 4}]}}'
+        f'"l{n // 3}.w{n % 3}":{{"dtype":"F32","shape":[1],"data_offsets":[{4 * n},{4 * n + 4}]}}'
         for n in range(count)
     )
     values = np.random.default_rng(seed).random(count, np.float32)
