@@ -40,4 +40,4 @@ def json_list(columns: Sequence[sa.ColumnElement[Any]]) -> sa.ColumnElement[str]
 
 def unindexed(column: sa.ColumnElement[T]) -> sa.ColumnElement[T]:
     """The column's value, in a form that keeps the planner from choosing the column's index."""
-    return column + 0 if isinstance(column.type, sa.Integer) else column.concat("")
+    return column + 0 if isinstance(column.type, sa.Integer | sa.Float) else column.concat("")

@@ -42,9 +42,10 @@ def list_models(
     window: Window,
     namespace: NamespaceName | None = None,
     q: Annotated[Text, Query(description="Words to find in the name or description.")] = "",
+    empty: Annotated[bool, Query(description="Include models that have no version.")] = False,
 ) -> Page[Model]:
     """Models, by name."""
-    return queries.list_models(ctx, actor, window, namespace, parse_words(q))
+    return queries.list_models(ctx, actor, window, namespace, parse_words(q), empty=empty)
 
 
 @router.get(MODEL)
