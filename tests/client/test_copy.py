@@ -104,6 +104,10 @@ def test_a_token_goes_only_to_its_own_server(local, near, far, monkeypatch):
         assert relay.moved["up"] == 0
     credentials.save_login(far.url, FAR_TOKEN)
     assert near.copy("team/net", f"{far.url}/team/net").created
+    monkeypatch.setenv("MODELYARD_SOURCE_TOKEN", "for another server")
+    assert near.copy("team/net", "team/beside").created
+    with pytest.raises(Unauthenticated):
+        near.copy(f"{far.url}/team/net", "team/back")
 
 
 def test_a_copy_that_runs_again_makes_no_second_version(local, near):
@@ -175,6 +179,8 @@ def test_an_archive_is_a_plain_tar_and_comes_back_whole(local, near, far, tmp_pa
     assert kept(far.read(f"{M}/versions/1")) == kept(original)
     with pytest.raises(Conflict, match="exists already"):
         near.copy("team/net", archive)
+    with pytest.raises(InvalidRequest, match="no compression"):
+        near.copy("team/net", "team/net.tar.gz")
 
 
 def test_a_damaged_archive_is_refused_though_the_registry_has_its_chunks(local, near, tmp_path):

@@ -14,6 +14,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from modelyard.api.adapters.huggingface import commits as commit_routes
+from modelyard.api.adapters.huggingface import reading, repositories
 from modelyard.catalog import tables
 from modelyard.domain import gitignore
 from modelyard.services.push import commits, publish
@@ -165,6 +167,36 @@ def test_collection_takes_what_never_became_a_version(local, hub, monkeypatch):
     assert local.keys("chunks/") == []
     assert local.count(tables.lfs_objects) == local.count(tables.waiting_files) == 0
     assert httpx.put(target, content=b"abandoned").status_code == 404
+
+
+def test_waiting_files_are_not_served_damaged_and_go_with_their_model(local, hub):
+    hub(upload(hub, {"a.txt": b"aaaa", "b.txt": b"bbbb"}))
+    with local.ctx.db.write() as tx:
+        first = tx.execute(tables.waiting_files.select().filter_by(path="a.txt")).one()
+        tx.execute(tables.waiting_files.update().values(extents=first.extents))
+    with pytest.raises(httpx.RemoteProtocolError):
+        local.get(f"{local.url}/team/net/resolve/main/b.txt")
+    local.call("DELETE", M)
+    hub(CREATE)
+    assert hub("h.list_repo_files('team/net')") == []
+
+
+def test_no_route_opens_a_model_to_an_outsider(local):
+    local.publish({"model.safetensors": SMALL}, alias="dev")
+    outsider, nobody = local.user("outsider"), local.with_token(None)
+    values = {"namespace": "team", "name": "net", "revision": "dev", "branch": "dev"}
+    body = {"files": [], "operation": "upload", "objects": []}
+    tried = 0
+    for route in (r for part in (reading, repositories, commit_routes) for r in part.router.routes):
+        if "{name}" in route.path and route.name not in ("hub_commit_page", "hub_xet_token"):
+            known = values | {"path": "model.safetensors", "folder": ""}
+            method, url = min(route.methods), local.url + route.path_format.format(**known)
+            sent = {"data": {"paths": "a"}} if route.name == "hub_paths" else {"json": body}
+            assert nobody.request(method, url, **sent).status_code == 401, url
+            refused = 422 if route.name == "hub_unsupported" else 404
+            assert outsider.request(method, url, **sent).status_code == refused, url
+            tried += 1
+    assert tried > 15
 
 
 def test_quotas_count_a_file_once_and_before_it_is_sent(local, hub):

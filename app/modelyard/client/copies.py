@@ -82,12 +82,14 @@ class Copies(Connection):
         text = str(given).strip()
         if is_archive(given):
             return Path(given).expanduser()
+        if "://" not in text and text.lower().endswith((".tar.gz", ".tgz", ".tar.zst", ".zip")):
+            raise InvalidRequest(f"{text}: an archive is a plain .tar file, with no compression")
         url, name = _split(text) if "://" in text else (self.http.url, text)
-        token = token or os.environ.get(f"MODELYARD_{side}_TOKEN")
         if url == self.http.url and not token:
             return _Place(self, name)
         # Never this connection's own token, nor the identity of a CI job.
-        if not (token := token or credentials.saved_token(url)):
+        token = token or os.environ.get(f"MODELYARD_{side}_TOKEN") or credentials.saved_token(url)
+        if not token:
             raise Unauthenticated(
                 f"there is no token for {url}: run `modelyard login {url}`, or set "
                 f"MODELYARD_{side}_TOKEN"

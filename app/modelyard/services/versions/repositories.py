@@ -1,5 +1,6 @@
 """Models as the repositories that Hugging Face's client reads and creates."""
 
+import hashlib
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -11,7 +12,7 @@ from modelyard.domain.names import LATEST, ModelName, Ref
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.repositories import LogEntry, Order, Refs, Snapshot
 from modelyard.domain.versions import Version
-from modelyard.errors import Conflict, InvalidRequest, NotFound, Unsupported
+from modelyard.errors import Conflict, DamagedData, InvalidRequest, NotFound, Unsupported
 from modelyard.runtime.context import Context
 from modelyard.services.access import permissions
 from modelyard.services.versions import edits
@@ -44,6 +45,9 @@ def create(ctx: Context, actor: Actor, name: ModelName, *, private: bool) -> boo
             )
         if models.find(db, name):
             return False
+    with ctx.db.write() as tx:  # Those of a model that was deleted must not come back.
+        if (model_id := models.find_id(tx, name)) and not models.find(tx, name):
+            repositories.drop_waiting(tx, model_id)
     with suppress(Conflict):
         edits.create_model(ctx, actor, name, edits.Edit())
         return True
@@ -76,7 +80,13 @@ def waiting_file(
 
 
 def read(ctx: Context, name: ModelName, file: StoredFile) -> Iterator[memoryview]:
-    return read_extents(ctx, name.namespace, file.extents)
+    """No manifest vouches for the extents, so the last piece waits for the file's SHA-256."""
+    hasher = hashlib.sha256()
+    for index, piece in enumerate(read_extents(ctx, name.namespace, file.extents), 1):
+        hasher.update(piece)
+        if index == len(file.extents) and hasher.hexdigest() != file.info.sha256:
+            raise DamagedData(f"{file.info.path} is damaged; upload it again")
+        yield piece
 
 
 def _waiting(db: Connection, actor: Actor, name: ModelName, ref: Ref) -> list[StoredFile] | None:
