@@ -111,6 +111,19 @@ def test_an_admin_token_that_could_be_guessed_is_refused(local_settings, weak):
         startup.prepare(ctx)
 
 
+def test_a_weak_token_from_before_is_replaced_when_none_is_configured(local_settings, monkeypatch):
+    local_settings.admin_token = SecretStr("a")
+    with closing(Context(local_settings)) as ctx:
+        with monkeypatch.context() as earlier:
+            earlier.setattr(tokens, "_guessable", lambda _: False)
+            startup.prepare(ctx)
+        local_settings.admin_token = None
+        assert startup.prepare(ctx)
+        assert tokens.verify(ctx, local_settings.token_file.read_text().strip(), "").admin
+        with pytest.raises(Unauthenticated):
+            tokens.verify(ctx, "a", "")
+
+
 def test_a_shortened_expiry_is_said(local):
     person = local.user("person", expires_at="2100-01-01")
     asked = ({}, {"expires_at": "2101-01-01"}, {"expires_at": "2099-01-01"})

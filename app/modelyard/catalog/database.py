@@ -12,7 +12,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from modelyard.catalog import failures
 from modelyard.catalog.turns import Turns
-from modelyard.errors import InvalidSetup
+from modelyard.errors import DamagedData, InvalidSetup
 
 Connection = sa.Connection
 Upsert = sqlite.Insert | postgresql.Insert
@@ -62,7 +62,8 @@ class Database:
                 yield connection
         except sa.exc.DBAPIError as error:
             if explained := failures.explain(error):
-                raise explained from error
+                quotes_it = isinstance(explained, DamagedData | InvalidSetup)
+                raise explained from None if quotes_it else error
             raise
 
     @contextmanager

@@ -55,10 +55,9 @@ def remove_namespace(namespace: str, as_json: Json = False) -> None:
 @namespaces.command("usage")
 def show_usage(namespace: str, as_json: Json = False) -> None:
     used = client().usage(namespace)
-    row = [used.versions, used.logical_bytes, used.trashed_bytes, used.stored_bytes]
-    emit(
-        used, as_json, *table(["versions", "logical bytes", "trashed bytes", "stored bytes"], [row])
-    )
+    fields = ("versions", "logical_bytes", "trashed_bytes", "quota_bytes", "stored_bytes")
+    headings = [field.replace("_", " ") for field in fields]
+    emit(used, as_json, *table(headings, [[getattr(used, field) for field in fields]]))
 
 
 members = subgroup(app, "members", "Who has which role in a namespace.")

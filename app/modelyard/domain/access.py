@@ -109,7 +109,7 @@ class Namespace:
     open: bool
     """Whether everyone who is signed in may read it."""
     quota: int | None
-    """In stored bytes."""
+    """The most that `Usage.quota_bytes` may be."""
     created_at: datetime
 
 
@@ -162,4 +162,6 @@ class Usage:
     """What pulling every version would take."""
     trashed_bytes: int
     stored_bytes: int
-    """What the store holds, the trash included."""
+    """What the store holds after packing, the trash included."""
+    quota_bytes: int = 0
+    """The distinct chunks before packing, which is what a quota counts."""

@@ -168,7 +168,9 @@ def ensure_admin_token(ctx: Context, *, renew: bool = False, keep: bool = False)
         users.lock(tx)
         store_link.ensure(tx)
         earlier = store_link.lock(tx).admin_token_hash
-        if renew or earlier is None or (secret and hash_secret(secret) != earlier):
+        saved = file.read_text().strip() if file.is_file() else ""
+        weak = hash_secret(saved) == earlier and _guessable(saved)  # It was once configured.
+        if renew or weak or earlier is None or (secret and hash_secret(secret) != earlier):
             if earlier:
                 _revoke_replaced(tx, earlier, keep)
             admin = users.save(tx, ADMIN, kind="person", admin=True)
@@ -178,19 +180,21 @@ def ensure_admin_token(ctx: Context, *, renew: bool = False, keep: bool = False)
             store_link.update(tx, admin_token_hash=hash_secret(secret))
         if secret:
             write_privately(file, f"{secret}\n")  # Before the commit, or a crash could lose it.
-        return file.is_file() and bool(
-            users.find_by_token(tx, hash_secret(file.read_text().strip()))
-        )
+        return users.find_by_token(tx, hash_secret(secret or saved)) is not None
 
 
 def _check_chosen(secret: str) -> None:
     if not (secret.isascii() and secret.isprintable()):
         raise InvalidSetup("MODELYARD_ADMIN_TOKEN must be printable ASCII")
-    if len(secret) < _SHORTEST or len(set(secret)) < _FEWEST_DIFFERENT:
+    if _guessable(secret):
         raise InvalidSetup(
             f"MODELYARD_ADMIN_TOKEN could be guessed; it needs {_SHORTEST} or more random "
             "characters, such as `openssl rand -hex 32` prints"
         )
+
+
+def _guessable(secret: str) -> bool:
+    return len(secret) < _SHORTEST or len(set(secret)) < _FEWEST_DIFFERENT
 
 
 def _revoke_replaced(tx: Connection, token_hash: str, keep: bool) -> None:
