@@ -1,9 +1,8 @@
 """Puts the application together."""
 
-import gc
-import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 from anyio import to_thread
@@ -15,6 +14,7 @@ from modelyard.api import guards, problems, threads
 from modelyard.api.adapters import huggingface, mlflow
 from modelyard.api.observing import Observer
 from modelyard.api.routes import ROUTERS, health
+from modelyard.runtime import jobs, tuning
 from modelyard.runtime.context import Context
 from modelyard.services.upkeep import schedule
 from modelyard.settings import Settings
@@ -41,10 +41,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         ctx = app.state.context = Context(chosen)
         threads.install(ctx)
         upkeep = schedule.start_upkeep(ctx)
-        gc.freeze()  # What is loaded by now stays; collections need not walk it.
-        gc.set_threshold(20_000)  # At the usual 700, they take 40% of inspecting many layers.
-        sys.setswitchinterval(0.0005)  # A read waits this long each time an inspection has the GIL.
-        yield {"client_timeout": chosen.client_timeout}
+        collect = partial(tuning.collect_cycles, ctx.memory.work)
+        with tuning.responsive():
+            upkeep.append(jobs.repeat(ctx.stopping, 5, "collecting cycles", collect))
+            yield {"client_timeout": chosen.client_timeout}
         ctx.stopping.set()
         for thread in upkeep:
             thread.join()

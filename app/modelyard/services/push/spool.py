@@ -1,6 +1,5 @@
 """Holds the files of a push while they are inspected, and hashes them as they arrive."""
 
-import gc
 import hashlib
 import mmap
 import tempfile
@@ -16,6 +15,7 @@ from modelyard.errors import DigestMismatch, InvalidRequest, TooLarge
 from modelyard.formats import File
 from modelyard.formats.base import Checksum, Data, blaming
 from modelyard.formats.registry import default_name, running_checksum
+from modelyard.runtime import tuning
 from modelyard.runtime.context import Context
 
 BATCH_SIZE = 4 << 20
@@ -213,7 +213,7 @@ class Spool:
         for lane in self._lanes.values():
             lane.close()
         # The disk space is freed with the last view of it, and readers leave some in cycles.
-        gc.collect()
+        tuning.collect_cycles(self._ctx.memory.work)
         if self._file:
             self._file.close()
 
