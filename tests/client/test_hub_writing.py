@@ -208,6 +208,18 @@ def test_quotas_count_a_file_once_and_before_it_is_sent(local, hub):
     problem(announce(local, b"x" * (2 << 20)), 507, "quota_exceeded")
 
 
+def test_parts_leave_the_reserve_of_disk_alone(local, monkeypatch):
+    local.publish({"model.safetensors": SMALL})
+    data = large()
+    parts = announce(local, data).json()["objects"][0]["actions"]["upload"]["header"]
+    size = int(parts["chunk_size"])
+    httpx.put(parts["1"], content=data[:size]).raise_for_status()
+    monkeypatch.setattr(local.ctx.settings, "disk_reserve", 1 << 60)
+    problem(httpx.put(parts["2"], content=data[size:]), 507, "storage_full")
+    assert local.keys("tmp/") == []
+    problem(announce(local, data), 507, "storage_full")
+
+
 def test_a_branch_is_an_alias(local, hub):
     hub("h.create_branch('team/net', branch='dev')")
     first = hub(upload(hub, {"model.safetensors": SMALL}, revision="dev"))

@@ -30,6 +30,7 @@ from modelyard.errors import (
     ModelyardError,
     NotFound,
     PreconditionFailed,
+    StorageFull,
     Unavailable,
 )
 from modelyard.formats import cutting, inspect
@@ -100,7 +101,7 @@ def _attempt(ctx: Context, push: Push, change: Change, sent: Mapping[str, memory
     try:
         kept = same and head.on_branch and not damaged
         result = head.snapshot if kept else _publish_or_hold(ctx, push, head, files)
-    except (InvalidModel, DigestMismatch):  # After other errors, the same files will be back.
+    except (InvalidModel, DigestMismatch, StorageFull):  # After others, the files will be back.
         lfs.discard(ctx, large)
         raise
     lfs.discard(ctx, large)

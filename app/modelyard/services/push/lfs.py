@@ -14,7 +14,7 @@ from modelyard.domain.access import Actor, Role
 from modelyard.domain.clock import now
 from modelyard.domain.names import ModelName
 from modelyard.domain.repositories import Blob, LfsObject
-from modelyard.errors import DigestMismatch, InvalidRequest, NotFound, QuotaExceeded
+from modelyard.errors import DigestMismatch, InvalidRequest, NotFound, QuotaExceeded, StorageFull
 from modelyard.runtime.context import Context, logging_failure
 from modelyard.services.access import permissions
 from modelyard.services.push.spool import check_file_count, check_size
@@ -41,7 +41,9 @@ def announce(
         known = {Blob(each.sha256, each.size): each for each in begun}
         wanted = {blob for blob in blobs if blob.sha256 not in held}
         if new := wanted - known.keys():
-            _check_quota(tx, name.namespace, sum(blob.size for blob in new))
+            size = sum(blob.size for blob in new)
+            _check_quota(tx, name.namespace, size)
+            ctx.space.require(scratch=size, store=size)  # The commit joins the parts on disk.
         for blob in new:
             known[blob] = LfsObject(chunks.begin_upload(tx, lifetime), *blob, complete=False)
             repositories.add_object(tx, model_id, known[blob])
@@ -73,7 +75,12 @@ def admit_part(ctx: Context, upload: str, number: int) -> tuple[LfsObject, Model
 def put_part(ctx: Context, target: LfsObject, number: int, pieces: list[bytes]) -> None:
     if (size := sum(map(len, pieces))) != (expected := target.part_size(number)):
         raise InvalidRequest(f"part {number} has {size:,} bytes in place of {expected:,}")
-    parts.put(ctx.store, target.id, number, pieces)
+    try:
+        ctx.space.require(store=size)
+        parts.put(ctx.store, target.id, number, pieces)
+    except StorageFull:
+        discard(ctx, [target])
+        raise
 
 
 def complete(ctx: Context, upload: str) -> None:
