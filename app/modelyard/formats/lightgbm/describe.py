@@ -19,6 +19,7 @@ MAX_BLOCK_BYTES = 32 << 20
 MAX_LEAVES = 131_072  # LightGBM's own limit.
 
 _BOUNDARY = re.compile(rb"\n(?:(Tree=)|end of trees|feature[ _]importances:)")
+_RUN = re.compile(rb".{1,65536}\S*")  # A list of categories can have millions of entries.
 _PANDAS = b"pandas_categorical:"
 _MAX_KEYS = 100
 _BY_SPLIT = ("left_child", "right_child", "split_feature", "threshold", "decision_type")
@@ -75,10 +76,10 @@ def _check_offsets(header: Block, starts: list[int], data: memoryview) -> None:
     """LightGBM finds each tree by the sizes of those before it."""
     if "tree_sizes" not in header:
         return
-    sizes = _array(header, "tree_sizes").tolist()
+    sizes = _array(header, "tree_sizes")
     if len(sizes) != len(starts):
         raise InvalidModel(f"it should have {len(sizes):,} trees, but has {len(starts):,}")
-    if starts and list(accumulate(sizes[:-1], initial=starts[0])) != starts:
+    if starts and list(accumulate(sizes[:-1].tolist(), initial=starts[0])) != starts:
         if data[starts[0] - 2] == ord("\r"):
             raise InvalidModel(
                 "its line ends became CRLF, as with Git's autocrlf; convert them back"
@@ -150,11 +151,9 @@ def _count(block: Block, key: str) -> int:
 
 
 def _array(block: Block, key: str, length: int | None = None) -> NDArray[np.float64]:
-    text = block.get(key, b"")
-    if text.count(b" ") > MAX_VALUES:
-        raise InvalidModel(f"its {key} has over {MAX_VALUES:,} entries")
+    words = (word for run in _RUN.finditer(block.get(key, b"")) for word in run[0].split())
     try:
-        found = np.array([float(each) for each in text.split(None, MAX_VALUES)], np.float64)
+        found = np.fromiter(map(float, words), np.float64)
     except ValueError:
         raise InvalidModel(f"its {key} is no list of numbers") from None
     if length is not None and len(found) != length:

@@ -97,6 +97,8 @@ def _ensemble(booster: dict[str, Any], found: int, width: int) -> str:
 
 
 def _columns(learner: dict[str, Any], features: int) -> list[tuple[str, str]]:
+    names: list[Any]
+    types: list[Any]
     names, types = (
         _part(learner, key, list) if key in learner else []
         for key in ("feature_names", "feature_types")
