@@ -148,7 +148,7 @@ def test_an_input_shape_fixes_the_open_dimensions():
 
 def test_a_crash_of_the_checker_is_survived():
     describe(files(classifier()))
-    process = checker._idle[-1]
+    process = checker._parser._idle[-1]
     send = process.pipe.send_bytes
     process.pipe.send_bytes = lambda data: (os.kill(process.child.pid, signal.SIGABRT), send(data))
     with pytest.raises(InvalidModel, match="crashed"):

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 CHUNK_SIZE = 8 << 20
 MIN_OWN_CHUNK = 64 << 10
@@ -35,7 +35,7 @@ class ChunkName(NamedTuple):
     generation: str
 
     @classmethod
-    def parse(cls, name: str) -> Self:
+    def parse(cls, name: str) -> "ChunkName":
         return cls(*name.partition(".")[::2])
 
     def __str__(self) -> str:

@@ -2,20 +2,24 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from functools import cache
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from blake3 import blake3
 
-from modelyard.domain.chunks import Span
+from modelyard.domain.chunks import MIN_OWN_CHUNK, Span
 from modelyard.domain.description import Description, Placement
 from modelyard.errors import InvalidModel
 from modelyard.formats import dtypes, values
 from modelyard.formats.base import MAX_TENSORS, File
 
 _WORTH_A_THREAD = 256 << 10
+_AHEAD = 8  # Tensors that the threads may have in hand.
+_SLICE = 10_000
 # NumPy's own test is slow for 16-bit floats; these exponent bits mark NaN and infinity.
 _EXPONENT_MASKS = {"float16": 0x7C00, "bfloat16": 0x7F80}
 
@@ -40,7 +44,7 @@ class Meter:
         self._files = files
         self._measured: dict[_Key, tuple[str, int]] = {}
         self._sizes: dict[str, int] = {}
-        self._elements = self._tensors = 0
+        self._elements = self._tensors = self._unpacked = 0
 
     def measure(self, description: Description) -> None:
         """Fill in each tensor's digest and non-finite count."""
@@ -51,36 +55,69 @@ class Meter:
         new = [key for key in dict.fromkeys(keys) if key not in self._measured]
         self._elements += sum(math.prod(shape) for _, shape, _ in new)
         self._sizes |= {path: len(self._files[path].data) for path in description.files}
-        check_expansion(self._elements, sum(self._sizes.values()))
-        for key, outcomes in zip(new, self._start(new), strict=True):
-            self._note(key, [o.result() if isinstance(o, Future) else o for o in outcomes])
+        # In stored order, so that what has to be decoded is decoded once, and then let go.
+        new.sort(key=lambda key: (key[2][:4], key[2].compressed or (), key[0]))
+        unpacked = {at[:3]: at.compressed[2] for _, _, at in new if at.compressed}
+        self._unpacked += sum(unpacked.values())
+        check_expansion(self._elements, sum(self._sizes.values()) + self._unpacked)
+        pending: deque[tuple[_Key, list[Future[_Result]]]] = deque()
+        for key, array in zip(new, self._arrays(new), strict=True):
+            job = _measure_blocks if key[2].encoding == "blocks" else _measure
+            jobs = [(array, index, key[0]) for index in range(values.block_count(array))]
+            if array.nbytes < _WORTH_A_THREAD:
+                self._note(key, [job(*each) for each in jobs])
+            else:
+                pending.append((key, [values.pool.submit(job, *each) for each in jobs]))
+            while len(pending) > (0 if key is new[-1] else _AHEAD):
+                done, futures = pending.popleft()
+                self._note(done, [future.result() for future in futures])
         for tensor, key in zip(description.tensors, keys, strict=True):
             tensor.digest, tensor.non_finite_count = self._measured[key]
 
-    def _start(self, keys: list[_Key]) -> list[list[_Result | Future[_Result]]]:
-        decode = cache(lambda dtype, file, start, end, encoding: values.decode(
-            dtype, encoding, self._files[file].data[start:end]
-        ))  # fmt: skip
-        pending: list[list[_Result | Future[_Result]]] = []
+    def _arrays(self, keys: list[_Key]) -> Iterator[values.Array]:
+        """Quantized blocks are left as their bytes."""
+
+        @lru_cache(1)
+        def unpack(codec: str, file: str, start: int, end: int) -> memoryview:
+            return values.unpack(codec, self._files[file].data[start:end])
+
+        @lru_cache(1)
+        def decode(dtype: str, at: Placement) -> values.Array:
+            data = self._files[at.file].data[at.start : at.end]
+            if at.compressed:
+                codec, start, end = at.compressed
+                data = unpack(codec, *at[:3])[start:end]
+            return values.decode(dtype, at.encoding, data)
+
         for dtype, shape, at in keys:
-            array = values.view(decode(dtype, *at[:4]), shape, at.offset, at.strides)
-            jobs = [(array, index, dtype) for index in range(values.block_count(array))]
-            large = array.nbytes >= _WORTH_A_THREAD
-            pending.append(
-                [values.pool.submit(_measure, *job) if large else _measure(*job) for job in jobs]
-            )
-        return pending
+            if at.encoding == "blocks":
+                yield decode("uint8", at._replace(encoding="little"))
+            else:
+                flat = decode(dtype, Placement(*at[:4], compressed=at.compressed))
+                yield values.view(flat, shape, at.offset, at.strides)
 
     def _note(self, key: _Key, results: list[_Result]) -> None:
         dtype, _, at = key
         digest = blake3(b"".join(part for part, _ in results)).hexdigest()
         self._measured[key] = digest, sum(count for _, count in results)
-        if at.is_plain and dtype not in dtypes.PACKED_BITS:
+        as_stored = at.encoding == "blocks" or (at.is_plain and dtype not in dtypes.PACKED_BITS)
+        if as_stored and at.end - at.start >= MIN_OWN_CHUNK:
             for index, (part, _) in enumerate(results):
                 start = at.start + index * values.BLOCK_SIZE
                 self.hashed[Span(at.file, start, min(start + values.BLOCK_SIZE, at.end))] = (
                     part.hex()
                 )
+
+
+def _measure_blocks(array: values.Array, index: int, dtype: str) -> _Result:
+    """A quantized block has no finite values if its scale has none."""
+    block = dtypes.BLOCKS[dtype]
+    first, last = (-(-each * values.BLOCK_SIZE // block.size) for each in (index, index + 1))
+    rows, broken = array.reshape(-1, block.size)[first:last], np.False_
+    for at in block.scales:
+        broken = broken | (rows[:, at + 1] & 0x7C == 0x7C)
+    digest = blake3(values.raw(values.block(array, index))).digest()
+    return digest, int(np.count_nonzero(broken)) * block.values
 
 
 def _measure(array: values.Array, index: int, dtype: str) -> _Result:
@@ -109,5 +146,12 @@ def fingerprint(description: Description) -> str:
     tensors = sorted(
         (each.key, each.dtype, each.shape, each.digest) for each in description.tensors
     )
-    text = json.dumps([description.format, layers, tensors], sort_keys=True)
-    return blake3(text.encode()).hexdigest()
+    hasher = blake3(f"[{json.dumps(description.format)}".encode())
+    lists: list[list[Any]] = [layers, tensors]
+    for items in lists:  # The text of one JSON array, a slice at a time.
+        hasher.update(b", [")
+        for start in range(0, len(items), _SLICE):
+            text = json.dumps(items[start : start + _SLICE], sort_keys=True)[1:-1]
+            hasher.update(f"{', ' if start else ''}{text}".encode())
+        hasher.update(b"]")
+    return hasher.update(b"]").hexdigest()

@@ -1,7 +1,7 @@
 """Element types, by the names that the catalog shows."""
 
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,11 +22,51 @@ PACKED_BITS = {
 }
 """Types that files pack without gaps, low bits first. Decoded, each element takes a byte."""
 
-NAMES = (*_NATIVE.split(), *_EXTENDED.split(), *PACKED_BITS, "char", "string", "bytes")
+
+class Block(NamedTuple):
+    values: int
+    size: int
+    scales: tuple[int, ...] = (0,)
+    """The bytes at which it has a float16 that scales the rest."""
+
+
+BLOCKS = {
+    "q1_0": Block(128, 18),
+    "q4_0": Block(32, 18),
+    "q4_1": Block(32, 20, (0, 2)),
+    "q5_0": Block(32, 22),
+    "q5_1": Block(32, 24, (0, 2)),
+    "q8_0": Block(32, 34),
+    "q8_1": Block(32, 36),
+    "q2_k": Block(256, 84, (80, 82)),
+    "q3_k": Block(256, 110, (108,)),
+    "q4_k": Block(256, 144, (0, 2)),
+    "q5_k": Block(256, 176, (0, 2)),
+    "q6_k": Block(256, 210, (208,)),
+    "q8_k": Block(256, 292, ()),
+    "iq1_s": Block(256, 50),
+    "iq1_m": Block(256, 56, ()),
+    "iq2_xxs": Block(256, 66),
+    "iq2_xs": Block(256, 74),
+    "iq2_s": Block(256, 82),
+    "iq3_xxs": Block(256, 98),
+    "iq3_s": Block(256, 110),
+    "iq4_nl": Block(32, 18),
+    "iq4_xs": Block(256, 136),
+    "tq1_0": Block(256, 54, (52,)),
+    "tq2_0": Block(256, 66, (64,)),
+    "mxfp4": Block(32, 17, ()),
+    "nvfp4": Block(64, 36, ()),
+}
+"""GGUF's quantized types, which store values in blocks. Decoded, they are float32."""
+
+NAMES = (*_NATIVE.split(), *_EXTENDED.split(), *PACKED_BITS, *BLOCKS, "char", "string", "bytes")
 
 
 @cache
 def numpy(dtype: str) -> np.dtype[Any]:
+    if dtype in BLOCKS:
+        return np.dtype(np.float32)
     if is_text(dtype):
         return np.dtype(object)  # Elements are `bytes`; a string's are UTF-8.
     if dtype in PACKED_BITS or dtype in _EXTENDED.split():
@@ -47,6 +87,8 @@ def is_float(dtype: str) -> bool:
 
 def byte_size(dtype: str, count: int) -> int:
     """Of numbers in a file, at a fixed width."""
+    if block := BLOCKS.get(dtype):
+        return count // block.values * block.size
     return -(-count * PACKED_BITS.get(dtype, 8 * numpy(dtype).itemsize) // 8)
 
 

@@ -1,12 +1,35 @@
 """The formats that Modelyard reads. A new format is one entry here."""
 
-from modelyard.formats.base import Checksum, File, Format
-from modelyard.formats.bigdl.format import BigDL
-from modelyard.formats.onnx.format import Onnx
-from modelyard.formats.safetensors.format import Safetensors
+from importlib import import_module
+from importlib.util import find_spec
 
-FORMATS: dict[str, Format] = {each.name: each for each in (BigDL(), Safetensors(), Onnx())}
-"""In the order of preference, where a push has models of several."""
+from modelyard.formats.base import Checksum, File, Format
+
+_READERS = {
+    "bigdl": "bigdl.format.BigDL",
+    "safetensors": "safetensors.format.Safetensors",
+    "onnx": "onnx.format.Onnx",
+    "pytorch": "pytorch.format.PyTorch",
+    "gguf": "gguf.format.Gguf",
+    "xgboost": "xgboost.format.XGBoost",
+    "lightgbm": "lightgbm.format.LightGBM",
+    "pickle": "pickle.format.Pickle",
+    "mlflow": "folders.mlflow.MLflow",
+}
+"""Each format's class, in the order of preference where a push has models of several."""
+
+FORMATS: dict[str, Format] = {}
+MISSING: dict[str, str] = {}
+"""The readers whose libraries a client lacks, with the cause. A server lacks none."""
+
+for _name, _path in _READERS.items():
+    _module, _, _class = _path.rpartition(".")
+    try:
+        FORMATS[_name] = getattr(import_module(f"modelyard.formats.{_module}"), _class)()
+    except Exception as error:  # Also from a library that is there, but too old.
+        if find_spec("modelyard.services"):
+            raise
+        MISSING[_name] = str(error)
 
 
 def recognise(file: File) -> Format | None:
@@ -21,4 +44,4 @@ def running_checksum(head: bytes) -> Checksum | None:
 def default_name(file: File) -> str:
     """For a file that arrived without a name."""
     reader = recognise(file)
-    return "model" + (reader.extensions[0] if reader else "")
+    return "model" + (reader.extension_for(file) if reader else "")

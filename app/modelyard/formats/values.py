@@ -7,6 +7,7 @@ import struct
 import tempfile
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,8 +16,8 @@ from numpy.typing import NDArray
 
 from modelyard.domain.chunks import CHUNK_SIZE
 from modelyard.domain.description import Encoding, Placement
-from modelyard.errors import InvalidModel
-from modelyard.formats import dtypes
+from modelyard.errors import InvalidModel, Unsupported
+from modelyard.formats import compression, dtypes
 from modelyard.formats.wire import Scanner
 
 Array = NDArray[Any]
@@ -30,6 +31,9 @@ pool = ThreadPoolExecutor(min(4, os.cpu_count() or 1), "values")
 
 def array(dtype: str, shape: tuple[int, ...], placement: Placement, data: memoryview) -> Array:
     """A tensor, from the bytes that its placement covers."""
+    if placement.compressed:
+        codec, start, end = placement.compressed
+        data = gather(_between(compression.pieces(codec, data), start, end), end - start)
     flat = decode(dtype, placement.encoding, data)
     return view(flat, shape, placement.offset, placement.strides)
 
@@ -65,6 +69,9 @@ def decode(dtype: str, encoding: Encoding, data: memoryview) -> Array:
         case "fields":
             spans = Scanner(data).fields(0, len(data))
             return np.array([bytes(data[start:end]) for _, _, start, end in spans], object)
+        case "blocks":
+            size = len(data) // dtypes.BLOCKS[dtype].size * dtypes.BLOCKS[dtype].values
+            return np.frombuffer(gather(_dequantized(dtype, data), 4 * size), kind)
         case "prefixed":
             return np.array(list(_prefixed(data)), object)
     return np.frombuffer(data, kind.newbyteorder(">") if encoding == "big" else kind)
@@ -110,6 +117,43 @@ def gather(pieces: Iterable[bytes | memoryview], length: int) -> memoryview:
     """The pieces joined; in a mapped temporary file if they are long."""
     if length <= BLOCK_SIZE:
         return memoryview(b"".join(map(bytes, pieces)))
+    return _spill(pieces)
+
+
+def unpack(codec: str, data: memoryview) -> memoryview:
+    """Compressed bytes, unpacked; in a mapped temporary file if they turn out long."""
+    pieces, held = compression.pieces(codec, data), bytearray()
+    for piece in pieces:
+        held += piece
+        if len(held) > BLOCK_SIZE:
+            return _spill(chain([memoryview(held)], pieces))
+    return memoryview(bytes(held))
+
+
+def _between(pieces: Iterable[bytes], start: int, end: int) -> Iterator[bytes]:
+    for piece in pieces:
+        yield piece[max(start, 0) : end]
+        start, end = start - len(piece), end - len(piece)
+        if end <= 0:
+            return
+
+
+def _dequantized(dtype: str, data: memoryview) -> Iterator[memoryview]:
+    import gguf
+
+    rows = np.frombuffer(data, np.uint8).reshape(-1, dtypes.BLOCKS[dtype].size)
+    step = (1 << 18) // dtypes.BLOCKS[dtype].values
+    for start in range(0, len(rows), step):
+        run = rows[start : start + step].reshape(-1)
+        try:
+            with np.errstate(all="ignore"):
+                floats = gguf.dequantize(run, gguf.GGMLQuantizationType[dtype.upper()])
+        except NotImplementedError:
+            raise Unsupported(f"values of the type {dtype} cannot be decoded") from None
+        yield raw(floats.astype(np.float32, copy=False))
+
+
+def _spill(pieces: Iterable[bytes | memoryview]) -> memoryview:
     with tempfile.TemporaryFile() as file:
         file.writelines(pieces)
         file.flush()

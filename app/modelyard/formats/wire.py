@@ -2,19 +2,20 @@
 
 from collections.abc import Container, Iterator
 from dataclasses import dataclass
-from typing import Any, TypeVar
-
-from google.protobuf.message import DecodeError, Message
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from modelyard.errors import InvalidModel
 from modelyard.formats.base import MAX_STRUCTURE_BYTES
+
+if TYPE_CHECKING:
+    from google.protobuf.message import Message
 
 VARINT, FIXED64, LENGTH, FIXED32 = 0, 1, 2, 5
 MAX_FIELDS = 10_000_000
 MAX_MESSAGES = 4_000_000  # An empty one takes 2 bytes of a file, and 200 of memory.
 MAX_MESSAGE_BYTES = 2**31 - 1
 
-M = TypeVar("M", bound=Message)
+M = TypeVar("M", bound="Message")
 
 Field = tuple[int, int, int, int]
 """Number, wire type, and the start and end of the value. The next field starts at that end."""
@@ -122,6 +123,8 @@ def check_structure_size(size: int) -> None:
 
 def parse(kind: type[M], pieces: list[bytes | memoryview]) -> M:
     """Parse what is left of a message once its payloads have been stepped over."""
+    from google.protobuf.message import DecodeError  # A client may lack it.
+
     check_structure_size(sum(map(len, pieces)))
     data = b"".join(pieces)
     if len(data) > 2 * MAX_MESSAGES:

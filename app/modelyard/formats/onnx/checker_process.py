@@ -1,29 +1,20 @@
-"""The program that `checker` runs. For each model on its input it writes four answers."""
+"""The parser that `checker` runs. For each model it gives four answers."""
 
-import resource
-import signal
-import sys
-from collections.abc import Callable
-from contextlib import suppress
-from multiprocessing.connection import Connection
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
 
 import onnx
 import onnx.version_converter
 
-SECONDS_PER_STEP = 60
-MEMORY_BYTES = 2 << 30
 PROPAGATING_OPSET = 14
 
 
 def attempt(step: Callable[[], bytes]) -> tuple[bytes, bytes]:
     """The step's result, and its error."""
-    signal.alarm(SECONDS_PER_STEP)  # Ends the process, also inside C++.
     try:
         return step(), b""
     except Exception as error:
         return b"", (str(error) or repr(error)).encode(errors="replace")
-    finally:
-        signal.alarm(0)
 
 
 def infer(model: bytes, strict: bool) -> bytes:
@@ -46,17 +37,9 @@ def infer_upgraded(data: bytes) -> bytes:
     return bytes(onnx.GraphProto(value_info=graph.value_info).SerializeToString())
 
 
-def answer(model: bytes, pipe: Connection) -> None:
-    pipe.send_bytes(attempt(lambda: onnx.checker.check_model(model) or b"")[1])  # type: ignore[func-returns-value]
+def answer(model: bytes, _: BinaryIO) -> Iterator[bytes]:
+    yield attempt(lambda: onnx.checker.check_model(model) or b"")[1]  # type: ignore[func-returns-value]
     graph, complaint = attempt(lambda: infer(model, strict=True))
-    pipe.send_bytes(b"" if b"from external tensors" in complaint else complaint)
-    pipe.send_bytes(graph or attempt(lambda: infer(model, strict=False))[0])
-    pipe.send_bytes(attempt(lambda: infer_upgraded(model))[0])
-
-
-if __name__ == "__main__":
-    with suppress(ValueError):  # macOS has no such limit.
-        resource.setrlimit(resource.RLIMIT_AS, (MEMORY_BYTES, MEMORY_BYTES))
-    with Connection(int(sys.argv[1])) as pipe:
-        while pipe.poll(30):  # An idle process gives its memory back.
-            answer(pipe.recv_bytes(), pipe)
+    yield b"" if b"from external tensors" in complaint else complaint
+    yield graph or attempt(lambda: infer(model, strict=False))[0]
+    yield attempt(lambda: infer_upgraded(model))[0]

@@ -1,0 +1,1 @@
+"""PyTorch files: `torch.save` in all its forms, TorchScript, and exported programs."""
