@@ -26,12 +26,12 @@ class Builder:
     def layer(self, kind, name="", children=(), **attributes):
         """A module with random values in the tensors that its attributes call for."""
         tags = Attribute(pb.ARRAY_VALUE, ["Float"], pb.STRING)
-        serializer = registry.dispatch(kind, pb.BigDLModule())
+        serializer = registry.find(kind, "layer")
         number = next(self._ids)
         module = Module(
             f"com.intel.analytics.bigdl.nn.{kind}",
             kind,
-            serializer,
+            "layer",
             number,
             name,
             f"{number:08x}",

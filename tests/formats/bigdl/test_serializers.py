@@ -8,7 +8,7 @@ import pytest
 from modelyard.errors import InvalidSetup
 from modelyard.formats.bigdl import Serializer, classes
 from modelyard.formats.bigdl import bigdl_pb2 as pb
-from modelyard.formats.bigdl.serializers import CELL, CONTAINER, DEFAULT, KERAS, Registry
+from modelyard.formats.bigdl.serializers import CELL, CONTAINER, DEFAULT, KERAS, Registry, family_of
 from modelyard.formats.bigdl.types import registry
 from tests.support.corpus import BROKEN
 from tests.support.programs import ROOT
@@ -47,7 +47,8 @@ def test_a_name_is_registered_once():
     ],
 )
 def test_dispatch_of_an_unregistered_type(fields, serializer):
-    assert registry.dispatch("com.example.Layer", pb.BigDLModule(**fields)) is serializer
+    family = family_of(pb.BigDLModule(**fields))
+    assert registry.find("com.example.Layer", family) is serializer
 
 
 @pytest.mark.parametrize(

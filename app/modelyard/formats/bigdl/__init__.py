@@ -1,9 +1,9 @@
 """BigDL model files, releases 0.4 to 2.4: a reader and writer that needs no JVM and no server."""
 
 import os
-import secrets
 from pathlib import Path
 
+from modelyard.disk import open_atomically
 from modelyard.errors import InvalidModel
 from modelyard.formats import foreign
 from modelyard.formats.base import File, Stream
@@ -52,17 +52,6 @@ def save(root: Module, model: Location, weights: Location | None = None) -> None
     """Write one file, or with `weights` a definition and a weights file."""
     streams = writer.two_files(root) if weights else [writer.single_file(root)]
     for path, stream in zip(filter(None, (model, weights)), streams, strict=True):
-        _write(Path(path), stream)
-
-
-def _write(path: Path, stream: Stream) -> None:
-    # The model may still be mapped from the file that it replaces.
-    temporary = path.with_name(f".{secrets.token_hex(8)}.part")
-    try:
-        with temporary.open("xb") as file:
+        # The model may still be mapped from the file that this replaces.
+        with open_atomically(Path(path)) as file:
             file.writelines(stream.produce())
-            file.flush()
-            os.fsync(file.fileno())
-        temporary.replace(path)
-    finally:
-        temporary.unlink(missing_ok=True)

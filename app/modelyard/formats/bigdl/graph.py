@@ -1,31 +1,12 @@
 """The edges of a graph module, which a file spreads over its nodes and attributes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 from modelyard.errors import InvalidModel
 from modelyard.formats.bigdl import bigdl_pb2 as pb
-from modelyard.formats.bigdl.module import Attribute, Module, NameList
+from modelyard.formats.bigdl.module import Attribute, Graph, Module, NameList, Source
 
 _WHOLE = -1
-
-
-class Source(NamedTuple):
-    node: int
-    element: int | None  # From 1; None for the node's whole output.
-
-
-@dataclass(frozen=True, slots=True)
-class Graph:
-    """Nodes are indexes into the module's children."""
-
-    inputs: list[int]
-    outputs: list[int]
-    sources: list[list[Source]]
-    """What feeds each node, in argument order."""
-    order: list[int]
-    """Sources before their users, and the same in every save, unlike the file's order."""
 
 
 def load_graph(module: Module, predecessors: Sequence[Sequence[str]]) -> Graph:

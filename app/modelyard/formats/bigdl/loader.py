@@ -9,6 +9,7 @@ from modelyard.formats.bigdl import bigdl_pb2 as pb
 from modelyard.formats.bigdl import classes
 from modelyard.formats.bigdl.converters import load_attributes, load_shape
 from modelyard.formats.bigdl.module import Module
+from modelyard.formats.bigdl.serializers import family_of
 from modelyard.formats.bigdl.tensors import Storage, View, load_view
 from modelyard.formats.bigdl.types import registry
 
@@ -68,11 +69,10 @@ class _Loader:
         if not message.moduleType or not message.version:
             raise InvalidModel(f"it has no {'version' if message.moduleType else 'moduleType'}")
         name = classes.type_of(message.moduleType)
-        serializer = registry.dispatch(name, message)
         module = Module(
             message.moduleType,
             name,
-            serializer,
+            family_of(message),
             message.id,
             message.name,
             message.namePostfix,
@@ -80,6 +80,7 @@ class _Loader:
             message.train,
             load_attributes(message.attr, self),
         )
+        serializer = registry.of(module)
         if message.hasParameters:
             module.parameters = [self._parameter(each) for each in message.parameters]
         else:
@@ -129,5 +130,5 @@ def _label(message: pb.BigDLModule) -> str:
 
 
 def _identity(module: Module) -> tuple[object, ...]:
-    listed = [view.id for view in module.serializer.listed(module)]
+    listed = [view.id for view in registry.of(module).listed(module)]
     return module.class_name, module.name, module.parts(), listed

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from modelyard.errors import InvalidModel
 from modelyard.formats.bigdl.tensors import View
-
-if TYPE_CHECKING:
-    from modelyard.formats.bigdl.graph import Graph
-    from modelyard.formats.bigdl.serializers import Serializer
 
 T = TypeVar("T")
 Kind = type[T]  # Inside Module, `type` is a field.
 
 Shape = tuple[int, ...] | list["Shape"]
 """A stored shape: dimensions, or a list of shapes."""
+
+Family = Literal["layer", "container", "keras", "cell"]
 
 
 class Attribute(NamedTuple):
@@ -49,6 +47,23 @@ class Custom(NamedTuple):
     data: bytes
 
 
+class Source(NamedTuple):
+    node: int
+    element: int | None  # From 1; None for the node's whole output.
+
+
+@dataclass(frozen=True, slots=True)
+class Graph:
+    """Nodes are indexes into the module's children."""
+
+    inputs: list[int]
+    outputs: list[int]
+    sources: list[list[Source]]
+    """What feeds each node, in argument order."""
+    order: list[int]
+    """Sources before their users, and the same in every save, unlike the file's order."""
+
+
 _KINDS: dict[type, str] = {
     int: "an integer",
     float: "a number",
@@ -67,7 +82,8 @@ class Module:
     class_name: str
     type: str
     """The class without its release's prefix, such as `Linear` or `keras.Dense`."""
-    serializer: "Serializer"
+    family: Family
+    """What the file shows it to be. That picks the serializer for a type that has none."""
     id: int
     given_name: str
     postfix: str
@@ -75,7 +91,7 @@ class Module:
     train: bool
     attributes: dict[str, Attribute]
     children: list["Module"] = field(default_factory=list)
-    graph: "Graph | None" = None
+    graph: Graph | None = None
     parameters: list[View] | None = None
     """Those of all descendants too. None where `weight` and `bias` apply, as before 0.6."""
     weight: View | None = None

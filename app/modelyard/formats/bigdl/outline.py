@@ -10,6 +10,7 @@ from modelyard.formats.bigdl import classes
 from modelyard.formats.bigdl.module import Module
 from modelyard.formats.bigdl.serializers import KerasSerializer
 from modelyard.formats.bigdl.tensors import View, row_count
+from modelyard.formats.bigdl.types import registry
 from modelyard.formats.naming import UniqueNames, printable
 
 _KERAS_MODELS = {"keras.Sequential", "keras.Model", "zoo.Sequential", "zoo.Model", "zoo.GraphNet"}
@@ -75,7 +76,7 @@ class Outline:
                 self.first.setdefault(part, child)
             if part not in self.first:
                 # What a Keras layer holds beside its implementation is only a template for it.
-                unused = isinstance(module.serializer, KerasSerializer)
+                unused = isinstance(registry.of(module), KerasSerializer)
                 self._enter(place, part, prefix + printable(name), internal=True, unused=unused)
             inside.append(self.first[part])
         for each in inside:
@@ -84,7 +85,7 @@ class Outline:
 
     def _visit_children(self, place: Place, prefix: str) -> list[Place]:
         module = place.module
-        if isinstance(module.serializer, KerasSerializer):
+        if isinstance(registry.of(module), KerasSerializer):
             place.children = [
                 self._visit_implementation(place, each, prefix) for each in module.children
             ]
@@ -121,10 +122,10 @@ class Outline:
         unused: bool = False,
     ) -> Place:
         path = self._paths.claim(wanted)
-        fixed = unused or parent.fixed or parent.module.serializer.fixed
+        fixed = unused or parent.fixed or registry.of(parent.module).fixed
         # A Keras layer's tensors are named after it, not after the modules that implement it.
         implements = internal and (
-            isinstance(parent.module.serializer, KerasSerializer)
+            isinstance(registry.of(parent.module), KerasSerializer)
             or parent.label != _label(parent.path)
         )
         label = parent.label if implements and not _authored_name(module, True) else _label(path)
@@ -133,7 +134,7 @@ class Outline:
         return place
 
     def _name_tensors(self, place: Place) -> None:
-        module, serializer = place.module, place.module.serializer
+        module, serializer = place.module, registry.of(place.module)
         # Ancestors repeat their descendants' parameters; the deepest module owns each.
         named = serializer.named(module).items()
         for name, view in [each for each in named if each[1].key not in place.parameters]:
@@ -163,7 +164,7 @@ class Outline:
 
 
 def is_scratch(module: Module, attribute: str) -> bool:
-    return attribute.startswith(_GRADIENTS + module.serializer.scratch)
+    return attribute.startswith(_GRADIENTS + registry.of(module).scratch)
 
 
 def _label(path: str) -> str:

@@ -128,7 +128,7 @@ def _obstacle(module: Module, reachable: bool, strided: bool) -> str | None:
         return "it is a part of another layer"
     if strided:
         return "its input is not contiguous, which BigDL's int8 layers misread"
-    if module.serializer.listed(module)[0].dtype != "float32":
+    if registry.of(module).listed(module)[0].dtype != "float32":
         return "only float32 has an int8 form"
     if module.get("nGroup", int, 1) > 1:
         return "BigDL loses the bias of a grouped int8 convolution"
@@ -154,7 +154,7 @@ def _convert(module: Module, path: str, ids: Iterator[int]) -> tuple[float, floa
         else ("nOutputPlane", "nInputPlane", "kernelH", "kernelW")
     )
     shape = tuple(numbers[name] for name in sizes)
-    dense = module.serializer.named(module)
+    dense = registry.of(module).named(module)
     if not math.prod(shape):
         raise Unsupported(f"layer {path!r} has no weights")
     codes, statistics, errors = _quantize_rows(dense["weight"].array().reshape(shape[0], -1), path)
@@ -188,7 +188,6 @@ def _convert(module: Module, path: str, ids: Iterator[int]) -> tuple[float, floa
     module.given_name = module.name
     module.class_name = module.class_name.removesuffix(module.type) + f"quantized.{module.type}"
     module.type = f"quantized.{module.type}"
-    module.serializer = registry[module.type]
     module.attributes, module.mkl_scales = attributes, b""
     module.parameters, module.weight, module.bias = None, None, bias
     return errors

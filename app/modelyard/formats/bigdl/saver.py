@@ -9,6 +9,7 @@ from modelyard.formats.bigdl import bigdl_pb2 as pb
 from modelyard.formats.bigdl.converters import save_attribute, save_shape
 from modelyard.formats.bigdl.module import Module
 from modelyard.formats.bigdl.tensors import DTYPES, Storage, View
+from modelyard.formats.bigdl.types import registry
 
 DATATYPES = {dtype: number for number, dtype in DTYPES.items()}
 
@@ -36,7 +37,7 @@ class Saver:
             outputShape=save_shape(module.output_shape) if module.output_shape else None,
         )
         message.MergeFromString(module.mkl_scales)
-        attributes = module.attributes | module.serializer.save(module, message, self)
+        attributes = module.attributes | registry.of(module).save(module, message, self)
         for name, attribute in attributes.items():
             message.attr[name].CopyFrom(save_attribute(attribute, self))
         return message

@@ -12,7 +12,7 @@ from modelyard.formats.bigdl import bigdl_pb2 as pb
 from modelyard.formats.bigdl import classes
 from modelyard.formats.bigdl.converters import Loading, Saving
 from modelyard.formats.bigdl.graph import graph_attributes, load_graph
-from modelyard.formats.bigdl.module import Attribute, Module
+from modelyard.formats.bigdl.module import Attribute, Family, Module
 from modelyard.formats.bigdl.shapes import Activity, Dims, Run, through_cell, through_keras
 from modelyard.formats.bigdl.tensors import View
 
@@ -155,6 +155,7 @@ DEFAULT = Serializer()
 CONTAINER = ContainerSerializer()
 CELL = CellSerializer(flow=through_cell)
 KERAS = KerasSerializer(flow=through_keras)
+_BY_FAMILY = {"layer": DEFAULT, "container": CONTAINER, "cell": CELL, "keras": KERAS}
 
 
 class Registry:
@@ -186,14 +187,19 @@ class Registry:
     def __contains__(self, name: str) -> bool:
         return name in self._serializers
 
-    def dispatch(self, name: str, message: pb.BigDLModule) -> Serializer:
-        if serializer := self._serializers.get(name):
-            return serializer
-        if "is_keras_module" in message.attr:
-            return KERAS
-        if message.subModules:
-            return CONTAINER
-        return CELL if "is_cell_module" in message.attr else DEFAULT
+    def find(self, name: str, family: Family) -> Serializer:
+        return self._serializers.get(name) or _BY_FAMILY[family]
+
+    def of(self, module: Module) -> Serializer:
+        return self.find(module.type, module.family)
+
+
+def family_of(message: pb.BigDLModule) -> Family:
+    if "is_keras_module" in message.attr:
+        return "keras"
+    if message.subModules:
+        return "container"
+    return "cell" if "is_cell_module" in message.attr else "layer"
 
 
 registry = Registry()

@@ -1,4 +1,4 @@
-"""Shape inference: runs shapes through a model as BigDL would run tensors.
+"""The terms in which layers say what shapes they take and give.
 
 The rules stand with each type in `types`. A rule raises Mismatch only where BigDL would fail,
 and answers None wherever it is not sure.
@@ -10,12 +10,8 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from modelyard.domain.description import show_shape
-from modelyard.errors import InvalidModel
 from modelyard.formats.bigdl import classes
 from modelyard.formats.bigdl.module import Module, Shape
-
-_MAX_ENTRIES = 4096
-_MAX_WORK = 4_000_000
 
 Dims: TypeAlias = tuple[int | None, ...]
 
@@ -39,56 +35,6 @@ class Mismatch(Exception):
 
     module: Module | None = None
     given: Activity = None
-
-
-class Inference:
-    def __init__(self, *, assume_batch: bool) -> None:
-        self.outputs: dict[Module, Activity] = {}
-        self._assume_batch = assume_batch
-        self._budget = _MAX_WORK
-
-    def run(self, module: Module, given: Activity) -> Activity:
-        if self._budget <= 0:
-            return None
-        while isinstance(given, Open) and given.shape is not None:
-            given = given.shape
-        try:
-            output = self._apply(module, given)
-        except Mismatch as mismatch:
-            if mismatch.module is None:
-                mismatch.module, mismatch.given = module, given
-            raise
-        except InvalidModel:  # An attribute that this release does not write.
-            output = None
-        output = self.outputs[module] = self.affordable(output)
-        return output
-
-    def affordable(self, activity: Activity) -> Activity:
-        """Tables can double with each layer; one that has grown too large counts as unknown."""
-        weight, pending = 0, [activity]
-        while pending and weight <= _MAX_ENTRIES:
-            each = pending.pop()
-            weight += 1 + (len(each) if isinstance(each, tuple | list) else 0)
-            if isinstance(each, tuple) and max(filter(None, each), default=0) >= 2**31:
-                return None
-            pending += (
-                each if isinstance(each, list) else [each.shape] if isinstance(each, Open) else ()
-            )
-        self._budget -= weight
-        return activity if weight <= _MAX_ENTRIES and self._budget > 0 else None
-
-    def _apply(self, module: Module, given: Activity) -> Activity:
-        rules = module.serializer
-        if given is None or isinstance(given, Open):
-            if self._assume_batch and rules.batch_input:
-                given = settle(given, rules.batch_input(module))
-            elif given and rules.output_shape:
-                given.is_tensor = True
-        if rules.flow:
-            return rules.flow(module, given, self.run)
-        if rules.output_shape and (dims := tensor(given)) is not None:
-            return rules.output_shape(module, dims)
-        return rules.batch_output(module) if self._assume_batch and rules.batch_output else None
 
 
 def settle(given: Open | None, shape: Activity) -> Activity:

@@ -8,9 +8,10 @@ from modelyard.domain.description import Port
 from modelyard.errors import InvalidModel
 from modelyard.formats.base import InputShapes
 from modelyard.formats.bigdl import classes, shapes
+from modelyard.formats.bigdl.inference import Inference
 from modelyard.formats.bigdl.module import Module
 from modelyard.formats.bigdl.outline import Outline, Place
-from modelyard.formats.bigdl.shapes import Activity, Inference, Mismatch, Open
+from modelyard.formats.bigdl.shapes import Activity, Mismatch, Open
 
 _NUMERIC_TYPES = {"Float": "float32", "Double": "float64"}
 _MIXED_TYPE_FAMILIES = ("tf.", "ops.", "onnx.", "utils.")

@@ -93,12 +93,13 @@ def write_header(
     tensors: Iterable[tuple[str, str, tuple[int, ...]]], metadata: Mapping[str, str]
 ) -> bytes:
     """For values that follow in the order of these names, dtypes and shapes."""
-    header: dict[str, Any] = {METADATA: metadata}
-    position = 0
+    encode = json.JSONEncoder(separators=(",", ":")).encode
+    parts, position = [f"{encode(METADATA)}:{encode(metadata)}"], 0
     for name, dtype, shape in tensors:
         offsets = [position, position := position + dtypes.byte_size(dtype, math.prod(shape))]
-        header[name] = {"dtype": CODES[dtype], "shape": shape, "data_offsets": offsets}
-    text = json.dumps(header, separators=(",", ":")).encode()
+        entry = {"dtype": CODES[dtype], "shape": shape, "data_offsets": offsets}
+        parts.append(f"{encode(name)}:{encode(entry)}")  # One call for all would hold the GIL.
+    text = f"{{{','.join(parts)}}}".encode()
     text += b" " * (-len(text) % 8)
     return len(text).to_bytes(8, "little") + text
 

@@ -127,7 +127,8 @@ def _time_distributed(module: Module, given: Activity, run: Run) -> Activity:
 
 def _batch_over_time(module: Module) -> Activity:
     layer = module.get("layer", Module)
-    step = layer.serializer.batch_input and layer.serializer.batch_input(layer)
+    rule = registry.of(layer).batch_input
+    step = rule and rule(layer)
     return (None, *step) if isinstance(step, tuple) else None
 
 
