@@ -7,7 +7,7 @@ import typer
 
 from modelyard.cli.arguments import Format, InputShapes, Primary
 from modelyard.cli.output import Json, client, emit, group, note, table
-from modelyard.errors import InvalidModel, InvalidRequest
+from modelyard.errors import InvalidModel, InvalidRequest, Unsupported
 
 if TYPE_CHECKING:
     from modelyard.domain.diff import Snapshot
@@ -132,7 +132,9 @@ def _snapshot(sources: list[str], *, local: bool = False, **options: Any) -> "Sn
         return Snapshot(name, version, contents[0], contents[1], version.metrics, version.tags)
 
     from modelyard.client.files import Selection
+    from modelyard.domain.extensions import EXTENSIONS, promised_format
     from modelyard.formats import File, examine
+    from modelyard.formats.registry import MISSING
 
     chosen = Selection(sources, note)
 
@@ -144,4 +146,23 @@ def _snapshot(sources: list[str], *, local: bool = False, **options: Any) -> "Sn
             sources[0], verdict, inspection.description.layers, inspection.description.tensors
         )
 
-    return chosen.completing(attempt)
+    # The light client may lack a reader. It must call such a file neither sound nor broken.
+    for name in chosen.files:
+        if promised_format(name) in MISSING:
+            raise _lacks_reader(name)
+    try:
+        return chosen.completing(attempt)
+    except ImportError:
+        raise _lacks_reader(sources[0]) from None
+    except InvalidModel:
+        unread = tuple(each for format in MISSING for each in EXTENSIONS[format])
+        if suspect := next((name for name in chosen.files if name.lower().endswith(unread)), None):
+            raise _lacks_reader(suspect) from None
+        raise
+
+
+def _lacks_reader(name: str) -> Unsupported:
+    return Unsupported(
+        f"this installation lacks a library to read {name}; install modelyard-client with its "
+        "extra [readers], or push the files, which the server checks"
+    )
