@@ -28,6 +28,8 @@ class Settings(BaseSettings):
     trash_days: float = Field(30, ge=0, le=36_500)
     upload_hours: float = Field(24, gt=0, le=8760)
     gc_minutes: float = Field(60, ge=0, le=10**6)
+    packing: bool = True
+    pack_after_seconds: float = Field(60, ge=0, le=10**8)
     scrub_rate: ByteSize = Field(ByteSize(4 << 20), ge=0)
     scrub_days: float = Field(7, ge=0, le=36_500)
     webhook_networks: Annotated[list[IPvAnyNetwork], NoDecode] = []

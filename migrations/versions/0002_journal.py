@@ -47,14 +47,17 @@ COLUMNS: dict[str, dict[str, tuple[Any, Any]]] = {
         "license": (Text, None),
         "task": (Text, None),
         "trashed_by": (Text, None),
+        "pack_at": (Time, None),
     },
+    "chunks": {"packed_size": (Big, None), "base_id": (Big, None)},
+    "sessions": {"committer": (sa.JSON, None)},
     "reservations": {"made_at": (Time, None)},
     "aliases": {"seal": (Big, "0")},
     "moves": {"approvers": (sa.JSON, "[]")},
     "files": {"seal": (Big, "0")},
     "tensors": {"seal": (Big, "0")},
 }
-TOTALS = ("versions", "logical_bytes", "trashed_bytes", "stored_bytes")
+TOTALS = ("versions", "logical_bytes", "trashed_bytes", "quota_bytes", "stored_bytes")
 # What a row adds to each of the totals.
 SHARES = {
     "versions": (
@@ -62,8 +65,9 @@ SHARES = {
         "CASE WHEN {row}.state = 'live' THEN {row}.size ELSE 0 END",
         "CASE WHEN {row}.state = 'trashed' THEN {row}.size ELSE 0 END",
         "0",
+        "0",
     ),
-    "chunks": ("0", "0", "0", "{row}.size"),
+    "chunks": ("0", "0", "0", "{row}.size", "coalesce({row}.packed_size, {row}.size)"),
 }
 
 
@@ -79,12 +83,25 @@ def upgrade() -> None:
     op.create_index("ix_versions_model_id_files_digest", "versions", ["model_id", "files_digest"])
     facets = ["model_id", "number", "format", "license", "task", "parameter_count", "size"]
     op.create_index("ix_versions_facets", "versions", facets)
+    op.create_index("ix_versions_pack_at", "versions", ["pack_at"])
+    op.create_index("ix_chunks_base_id", "chunks", ["base_id"])
     _add_group_roles()
     _add_hub_uploads()
     _add_journal()
     _add_usage()
     _complete_rows()
     _find_token_makers()
+    _stop_older_servers()
+
+
+def _stop_older_servers() -> None:
+    """One that still runs would write rows without seals, and take packed chunks for damage.
+
+    Before it writes to the store, it reads this column. Without it, it can only fail.
+    """
+    op.execute("ALTER TABLE binding RENAME COLUMN fault TO write_fault")
+    if op.get_bind().dialect.name == "postgresql":  # Only there can replicas outlast an upgrade.
+        op.alter_column("moves", "approvers", server_default=None)
 
 
 def _foreign_key(
@@ -165,8 +182,7 @@ def _add_usage() -> None:
             f"{', '.join(sign + share.format(row=row) for share in shares)});"
             for row, sign in (("new", ""), ("old", "-"))
         )
-        counted = ("size", "state") if table == "versions" else ("size",)
-        changed = " OR ".join(f"old.{name} <> new.{name}" for name in counted)
+        changed = " OR ".join(f"{s.format(row='old')} <> {s.format(row='new')}" for s in shares)
         _add_trigger(table, "INSERT", "", added)
         _add_trigger(table, "DELETE", "", removed)
         _add_trigger(table, "UPDATE", f"WHEN ({changed})", added + removed)
@@ -187,7 +203,7 @@ def _add_trigger(table: str, change: str, condition: str, body: str) -> None:
 
 def _complete_rows() -> None:
     op.execute(
-        "UPDATE versions SET tensor_count = "
+        "UPDATE versions SET pack_at = created_at, tensor_count = "
         "(SELECT count(*) FROM tensors WHERE tensors.version_id = versions.id)"
     )
     op.execute(

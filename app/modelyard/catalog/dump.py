@@ -26,7 +26,10 @@ def batches(snapshot: Connection) -> Iterator[Batch]:
         key = list(table.primary_key)
         query = first = sa.select(table).order_by(*key).limit(_ROWS)
         while rows := snapshot.execute(query).mappings().all():
-            yield table.name, [{name: _plain(value) for name, value in row.items()} for row in rows]
+            yield (
+                table.name,
+                [{column.name: _plain(row[column]) for column in table.c} for row in rows],
+            )
             last = (sa.literal(rows[-1][column.name], column.type) for column in key)
             query = first.where(sa.tuple_(*key) > sa.tuple_(*last))
 

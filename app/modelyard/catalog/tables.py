@@ -6,6 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Column, Index, Table, UniqueConstraint
 
+from modelyard.domain.clock import now
+
 metadata = sa.MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -56,7 +58,7 @@ binding = Table(
     metadata,
     _id(),
     _required("store_id", Text),
-    Column("fault", Text),  # Why the catalog must not write to the store.
+    Column("write_fault", Text, key="fault"),  # Why the catalog must not write to the store.
     Column("admin_token_hash", Text),  # Of the token that a start of the server last set.
     _required("collect_at", Time),
     _required("claimed", sa.Boolean, default=False),  # Whether it has a store yet.
@@ -222,6 +224,7 @@ versions = Table(
     Column("license", Text),  # This and the task are the card's.
     Column("task", Text),
     Column("trashed_by", Text),
+    Column("pack_at", Time, index=True, default=now),  # Null once its chunks are packed.
     UniqueConstraint("model_id", "number"),
     Index(None, "model_id", "files_digest"),
     # Counts the list of models without reading a version's row.
@@ -408,6 +411,8 @@ chunks = Table(
     _required("generation", Text),
     _required("size", Big),
     _required("stored", sa.Boolean),  # False until it is written, and once found damaged.
+    Column("packed_size", Big),  # Null while its object is plain.
+    Column("base_id", Big, index=True),  # The chunk that its object may be the difference from.
     UniqueConstraint("namespace_id", "digest"),
 )
 
@@ -433,6 +438,7 @@ sessions = Table(
     _required("model", Text),
     _required("request", Json),
     Column("busy_until", Time),
+    Column("committer", Json),  # Who asked for the commit, as far as their token let them act.
     Column("outcome", Json),
 )
 
@@ -493,7 +499,7 @@ usage = Table(
     _required("namespace_id", Big, index=True),
     *(
         _required(name, Big)
-        for name in ("versions", "logical_bytes", "trashed_bytes", "stored_bytes")
+        for name in ("versions", "logical_bytes", "trashed_bytes", "quota_bytes", "stored_bytes")
     ),
 )
 

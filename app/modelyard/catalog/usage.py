@@ -7,7 +7,7 @@ from modelyard.catalog.namespaces import Scope, within
 from modelyard.catalog.tables import usage
 from modelyard.domain.access import Usage
 
-_TOTALS = ("versions", "logical_bytes", "trashed_bytes", "stored_bytes")
+_TOTALS = ("versions", "logical_bytes", "trashed_bytes", "quota_bytes", "stored_bytes")
 _SUMS = sa.select(*(sa.func.coalesce(sa.func.sum(usage.c[n]), 0).label(n) for n in _TOTALS))
 _UNFOLDED = sa.select(usage.c.namespace_id).group_by(usage.c.namespace_id)
 _UNFOLDED = _UNFOLDED.having(sa.func.count() > 100)
