@@ -1,108 +1,145 @@
-"""What MLflow's client asks of a registry to download `models:/team--model@alias`."""
+"""What MLflow's client, with no plugin, asks of a registry to read `models:/team--model@alias`."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
-from pydantic import BaseModel
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import BaseModel, Field, ValidationError
 
 from modelyard.api import problems
 from modelyard.api.dependencies import Caller, Ctx
+from modelyard.api.filters import SearchQuery
+from modelyard.api.guards import limit_body
 from modelyard.api.sending import send
-from modelyard.domain.names import LATEST, ModelName, Ref, parse_ref
-from modelyard.domain.versions import Version
-from modelyard.errors import InvalidRequest, ModelyardError
+from modelyard.api.threads import urgent
+from modelyard.domain.access import Actor
+from modelyard.domain.mlflow.names import parse_number
+from modelyard.domain.mlflow.view import Fields, View, entries, error_fields
+from modelyard.domain.names import ModelName, parse_name, parse_version
+from modelyard.domain.paging import Page, Window
+from modelyard.domain.versions import Model, Version
+from modelyard.errors import InvalidRequest, Unsupported
+from modelyard.runtime.context import Context
 from modelyard.services.versions import downloads, queries
 
-_ERROR_CODES = {
-    "not_found": "RESOURCE_DOES_NOT_EXIST",
-    "invalid_request": "INVALID_PARAMETER_VALUE",
-    "unauthenticated": "UNAUTHENTICATED",
-    "forbidden": "PERMISSION_DENIED",
-    "unavailable": "TEMPORARILY_UNAVAILABLE",
-}
-
-
-def _dialect(error: ModelyardError) -> tuple[Mapping[str, str], Mapping[str, Any]]:
-    return {}, {
-        "error_code": _ERROR_CODES.get(error.code, "INTERNAL_ERROR"),
-        "message": error.detail,
-    }
-
+_SEPARATOR = "--"  # MLflow reads a slash as the start of a stage, and no namespace has this.
+_MAX_BODY_BYTES = 8192  # Several times the longest name with every stage.
+_PAGE = 20
 
 router = APIRouter(
-    prefix="/api/2.0", include_in_schema=False, dependencies=[problems.speaking(_dialect)]
+    prefix="/api/2.0",
+    include_in_schema=False,
+    dependencies=[problems.speaking(lambda error: ({}, error_fields(error)))],
 )
+
+
+@dataclass(frozen=True)
+class _Catalog:
+    ctx: Context
+    actor: Actor
+
+    def model(self, model: str) -> Model:
+        return queries.get_model(self.ctx, self.actor, ModelName.parse(model))
+
+    def resolve(self, version: str) -> Version:
+        return queries.get_version(self.ctx, self.actor, *parse_version(version))
+
+    def versions(self, model: str) -> Iterator[Version]:
+        name = ModelName.parse(model)
+        return _walk(partial(queries.list_versions, self.ctx, self.actor, name), _PAGE)
+
+    def search(self, *, model: str, tag: str, limit: int) -> Iterator[Version]:
+        wanted = SearchQuery.model_validate({"model": model, "tag": [tag]}).parse()
+        return _walk(partial(queries.search_versions, self.ctx, self.actor, wanted), limit)
+
+
+def _walk(fetch: Callable[[Window], Page[Version]], limit: int) -> Iterator[Version]:
+    page = fetch(Window(limit))
+    yield from page.items
+    while page.next_cursor:
+        page = fetch(Window(limit, page.next_cursor))
+        yield from page.items
+
+
+def _open(ctx: Context, actor: Actor, name: str) -> tuple[View, Model]:
+    first, separator, rest = name.partition(_SEPARATOR)
+    if not separator:
+        raise InvalidRequest(f"write the model {name[:100]!r} as namespace{_SEPARATOR}name")
+    namespace = parse_name("namespace", first)
+    view = View(_Catalog(ctx, actor), namespace, namespace + _SEPARATOR)
+    return view, view.find(rest)
 
 
 class LatestIn(BaseModel):
     name: str
-    stages: list[str] = []
+    stages: list[str] = Field([], max_length=20, fail_fast=True)
 
 
-def _name(text: str) -> ModelName:
-    """MLflow reads a slash as the start of a stage, and no name of ours has two hyphens."""
-    if "--" not in text and "/" not in text:
-        raise InvalidRequest(f"write the model {text[:100]!r} as namespace--name")
-    return ModelName.parse(text.replace("--", "/", 1))
-
-
-def _shown(version: Version) -> dict[str, Any]:
-    return {
-        "name": version.model.replace("/", "--"),
-        "version": str(version.number),
-        "current_stage": "None",
-        "status": "READY",
-        "description": version.description,
-        "aliases": version.aliases,
-        "creation_timestamp": int(version.created_at.timestamp() * 1000),
-        "tags": [{"key": key, "value": value} for key, value in version.tags.items()],
-    }
-
-
-def _artifact(path: str) -> tuple[ModelName, Ref, str]:
-    name, ref, rest = [*path.split("/", 2), "", ""][:3]
-    return _name(name), parse_ref(ref), rest
+async def _latest_in(request: Request, _: Caller) -> LatestIn:
+    """FastAPI would parse the whole body before it knows the caller or this limit."""
+    limit_body(request, _MAX_BODY_BYTES)
+    try:
+        return LatestIn.model_validate_json(await request.body())
+    except ValidationError as error:
+        cause = error.errors()[0]
+        raise InvalidRequest(f"{'.'.join(map(str, cause['loc']))}: {cause['msg']}") from None
 
 
 @router.get("/mlflow/registered-models/get")
-def mlflow_model(ctx: Ctx, actor: Caller, name: str) -> dict[str, Any]:
-    model = queries.get_model(ctx, actor, _name(name))
-    return {"registered_model": {"name": name, "description": model.description}}
+@urgent
+def mlflow_model(ctx: Ctx, actor: Caller, name: str) -> Fields:
+    view, model = _open(ctx, actor, name)
+    return {"registered_model": view.model_fields(model, view.latest(model))}
 
 
 @router.get("/mlflow/registered-models/alias")
-def mlflow_alias(ctx: Ctx, actor: Caller, name: str, alias: str) -> dict[str, Any]:
-    return {"model_version": _shown(queries.get_version(ctx, actor, _name(name), parse_ref(alias)))}
+@urgent
+def mlflow_alias(ctx: Ctx, actor: Caller, name: str, alias: str) -> Fields:
+    view, model = _open(ctx, actor, name)
+    return {"model_version": view.version_fields(model, view.aliased(model, alias))}
 
 
 @router.get("/mlflow/model-versions/get")
-def mlflow_version(ctx: Ctx, actor: Caller, name: str, version: str) -> dict[str, Any]:
-    return mlflow_alias(ctx, actor, name, version)
+@urgent
+def mlflow_version(ctx: Ctx, actor: Caller, name: str, version: str) -> Fields:
+    view, model = _open(ctx, actor, name)
+    return {"model_version": view.version_fields(model, view.version(model, version))}
+
+
+@router.get("/mlflow/registered-models/get-latest-versions")
+def mlflow_latest(ctx: Ctx, actor: Caller, asked: Annotated[LatestIn, Query()]) -> Fields:
+    view, model = _open(ctx, actor, asked.name)
+    return {"model_versions": view.latest(model, asked.stages)}
 
 
 @router.post("/mlflow/registered-models/get-latest-versions")
-def mlflow_latest(ctx: Ctx, actor: Caller, body: LatestIn) -> dict[str, Any]:
-    if any(stage.lower() != "none" for stage in body.stages):
-        raise InvalidRequest("there are no stages here; use an alias, as in models:/name@prod")
-    return {"model_versions": [_shown(queries.get_version(ctx, actor, _name(body.name), LATEST))]}
+def mlflow_latest_posted(
+    ctx: Ctx, actor: Caller, asked: Annotated[LatestIn, Depends(_latest_in)]
+) -> Fields:
+    return mlflow_latest(ctx, actor, asked)
 
 
 @router.get("/mlflow/model-versions/get-download-uri")
-def mlflow_location(
-    ctx: Ctx, actor: Caller, name: str, version: str, request: Request
-) -> dict[str, str]:
-    found = _shown(queries.get_version(ctx, actor, _name(name), parse_ref(version)))
-    path = f"{found['name']}/{found['version']}"
+@urgent
+def mlflow_location(ctx: Ctx, actor: Caller, name: str, version: str, request: Request) -> Fields:
+    view, model = _open(ctx, actor, name)
+    path = f"{model.name.replace('/', _SEPARATOR)}/{view.version(model, version).number}"
     return {"artifact_uri": str(request.url_for("mlflow_file", path=path))}
 
 
+def _artifact(path: str) -> tuple[ModelName, int, str]:
+    name, number, rest = [*path.split("/", 2), "", ""][:3]
+    return ModelName.parse(name.replace(_SEPARATOR, "/", 1)), parse_number(number), rest
+
+
 @router.get("/mlflow-artifacts/artifacts")
-def mlflow_folder(ctx: Ctx, actor: Caller, path: str) -> dict[str, Any]:
-    name, ref, folder = _artifact(path)
+def mlflow_folder(ctx: Ctx, actor: Caller, path: str) -> Fields:
+    name, number, folder = _artifact(path)
     files = [
-        {"path": at.rpartition("/")[2], "is_dir": not file, "file_size": file.size if file else 0}
-        for at, file in queries.get_version(ctx, actor, name, ref).listing(folder).items()
+        {"path": entry, "is_dir": size is None} | ({} if size is None else {"file_size": size})
+        for entry, size in entries(queries.get_version(ctx, actor, name, number), folder).items()
     ]
     return {"files": files}
 
@@ -110,3 +147,14 @@ def mlflow_folder(ctx: Ctx, actor: Caller, path: str) -> dict[str, Any]:
 @router.get("/mlflow-artifacts/artifacts/{path:path}")
 def mlflow_file(ctx: Ctx, actor: Caller, path: str, request: Request) -> Response:
     return send(ctx, request, downloads.file(ctx, actor, *_artifact(path)))
+
+
+@router.api_route("/mlflow{call:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
+async def mlflow_other(call: str, request: Request) -> None:
+    advice = (
+        "only reads models by name without its plugin; install modelyard-client, and set "
+        "MLFLOW_REGISTRY_URI=modelyard://NAMESPACE"
+        if call.startswith(("/registered-models/", "/model-versions/"))
+        else "is a model registry only; point MLFLOW_TRACKING_URI at an MLflow server"
+    )
+    raise Unsupported(f"{request.method} mlflow{call[:100]} is not supported: Modelyard {advice}")

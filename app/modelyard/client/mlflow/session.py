@@ -1,0 +1,31 @@
+"""What the plugin's two halves share: the client, and errors in MLflow's terms."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import lru_cache
+
+from mlflow.exceptions import RestException
+
+from modelyard.client import Client
+from modelyard.domain.mlflow.view import error_fields
+from modelyard.errors import ModelyardError
+
+
+def client() -> Client:
+    """One for a process, since CI may log in only once and a fork must not share its sockets."""
+    return _client(os.getpid(), os.environ.get("MODELYARD_URL"), os.environ.get("MODELYARD_TOKEN"))
+
+
+@lru_cache(maxsize=8)
+def _client(process: int, url: str | None, token: str | None) -> Client:
+    return Client(url, token)
+
+
+@contextmanager
+def translating() -> Iterator[None]:
+    """Code that was written for an MLflow server catches RestException, or its base class."""
+    try:
+        yield
+    except ModelyardError as error:
+        raise RestException(error_fields(error)) from None
