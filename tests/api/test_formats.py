@@ -1,8 +1,6 @@
 """What is written once serves every format."""
 
 import io
-import pickle
-import zipfile
 
 import ml_dtypes
 import numpy as np
@@ -15,13 +13,6 @@ from tests.support.messages import matrices
 from tests.support.registry import M, problem
 
 V = f"{M}/versions/latest"
-
-
-def checkpoint():
-    stream = io.BytesIO()
-    with zipfile.ZipFile(stream, "w") as archive:
-        archive.writestr("archive/data.pkl", pickle.dumps({}))
-    return stream.getvalue()
 
 
 def test_onnx_with_external_data(registry, tmp_path):
@@ -69,11 +60,10 @@ def test_a_tensor_is_stored_once_across_formats(local):
 @pytest.mark.parametrize(
     ("data", "named"),
     [
-        (checkpoint(), "PyTorch checkpoint"),
-        (b"GGUF\3\0\0\0" + bytes(50), "GGUF"),
+        (b"CBM1" + bytes(50), "CatBoost"),
         (b"\1\2\3", "not a valid"),
     ],
-    ids=["pytorch", "gguf", "unknown"],
+    ids=["catboost", "unknown"],
 )
 def test_other_formats_are_stored_only_on_request(local, data, named):
     detail = problem(local.push(data), 422, "invalid_model")
@@ -93,4 +83,4 @@ def test_other_formats_are_stored_only_on_request(local, data, named):
 def test_an_empty_opaque_file_and_an_unknown_format(local):
     local.publish(b"", format="opaque")
     assert local.get(f"{V}/content").content == b""
-    assert "opaque" in problem(local.push(b"x", format="pickle"), 400)
+    assert "opaque" in problem(local.push(b"x", format="caffe"), 400)

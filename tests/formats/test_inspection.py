@@ -1,6 +1,5 @@
 import gzip
 import io
-import pickle
 import struct
 import tarfile
 import zlib
@@ -92,9 +91,8 @@ def test_each_definition_finds_its_own_weights():
     [
         (gzip.compress(MLP), "gzip"),
         (tar_of(MLP), "tar archive"),
-        (pickle.dumps({"a": 1}), "pickle"),
     ],
-    ids=["gzip", "tar", "pickle"],
+    ids=["gzip", "tar"],
 )
 def test_other_kinds_of_file_are_named(data, cause):
     with pytest.raises(InvalidModel, match=cause):

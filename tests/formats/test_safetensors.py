@@ -1,5 +1,4 @@
 import json
-import pickle
 
 import ml_dtypes
 import numpy as np
@@ -98,7 +97,7 @@ FOLDER = {
     "onnx/model_quantized.onnx": exports.classifier(
         classes=20, outputs="float[batch, 20] y"
     ).SerializeToString(),
-    "pytorch_model.bin": pickle.dumps({"weight": 1}),
+    "flax_model.msgpack": b"\x81\xa1w\x01",
     "pytorch_model.bin.index.json": b'{"weight_map": {"a": "pytorch_model.bin"}}',
     "spiece.model": b"".join(b"\n\x0e\n\x05<unk>\x15\0\0\0\0\x18\x02" for _ in range(3)),
 }
@@ -110,9 +109,12 @@ def test_a_folder_as_it_comes_from_a_hub():
         "model.safetensors": "model",
         "onnx/model.onnx": "other_model",
         "onnx/model_quantized.onnx": "other_model",
-        "pytorch_model.bin": "uninspected",
+        "flax_model.msgpack": "uninspected",
     }
-    assert found.description.warnings == ["kept but not inspected: pytorch_model.bin"]
+    assert found.description.warnings == [
+        "kept but not inspected: flax_model.msgpack",
+        "pytorch_model.bin.index.json is an index of shards that are not here",
+    ]
 
 
 def test_the_push_can_pick_another_model():

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 
-from modelyard.domain.chunks import Span
+from modelyard.domain.chunks import MIN_OWN_CHUNK, Span
 from modelyard.domain.description import OPAQUE, Card, Description
 from modelyard.domain.versions import FileRole
 from modelyard.errors import InvalidModel, InvalidRequest, sample
@@ -68,15 +68,13 @@ def inspect(
         model = Description(OPAQUE, list(by_path), [], [], {}, None, warnings=["not inspected"])
         return Inspection(model, None, dict.fromkeys(by_path, "uninspected"), None, [], {})
 
-    folder, meter = Folder(by_path, tolerant=stored is not None), digests.Meter(by_path)
+    folder = Folder(by_path, tolerant=stored is not None)
     found = find_models(folder)
     mains = [each.files[0] for each in choice.choose(found, folder, format, primary, stored)]
     models = _describe(found, mains, input_shapes, folder)
     parts = models[: len(mains)]
     described(sum(len(each.layers) + len(each.tensors) for each in models))
-    for model in models:
-        with blaming(model.files[0]):
-            meter.measure(model)
+    hashed = _measure(models, by_path)
 
     roles = _roles(by_path, models, parts)
     fingerprints = [digests.fingerprint(part) for part in parts]
@@ -85,12 +83,12 @@ def inspect(
     warnings = list(_warnings(models, len(parts), by_path, roles))
     non_finite = sum(tensor.non_finite_count for each in models for tensor in each.tensors)
     non_finite += sum(each.non_finite_count for each in models)
-    spans = [Span(*at[:3]) for each in models for at in each.placements.values()]
+    spans = _spans(models)
     model, fingerprint = combining.combine(parts, fingerprints)
     folders.annotate(model, folder)
     model.code = _first(code + folder.code, MAX_CODE, "names")
     model.warnings = _first(warnings + folder.warnings, MAX_WARNINGS, "warnings")
-    return Inspection(model, fingerprint, roles, non_finite, spans, meter.hashed, mains)
+    return Inspection(model, fingerprint, roles, non_finite, spans, hashed, mains)
 
 
 def check_choice(format: str | None, primary: str | None, input_shapes: InputShapes) -> None:
@@ -119,6 +117,26 @@ def _describe(
             tensors += len(model.tensors)
             models.append(model)
     return models
+
+
+def _measure(models: list[Description], files: Mapping[str, File]) -> dict[Span, str]:
+    meter = digests.Meter(files)
+    for model in models:
+        with blaming(model.files[0]):
+            meter.measure(model)
+    return meter.hashed
+
+
+def _spans(models: list[Description]) -> list[Span]:
+    """Of tensors too small for a chunk, one is enough to show that their file was read."""
+    large, small = [], {}
+    for model in models:
+        for at in model.placements.values():
+            if at.end - at.start >= MIN_OWN_CHUNK:
+                large.append(Span(*at[:3]))
+            elif at.file not in small:
+                small[at.file] = Span(*at[:3])
+    return [*large, *small.values()]
 
 
 def _roles(

@@ -9,6 +9,7 @@ from modelyard.domain.description import ROOT, Layer, Placement, Tensor, TensorR
 from modelyard.errors import InvalidModel
 from modelyard.formats.base import MAX_LAYERS, MAX_TENSORS
 from modelyard.formats.naming import UniqueNames, printable
+from modelyard.formats.sorting import in_order
 
 _MAX_DEPTH = 32
 _DIGITS = re.compile(r"[0-9]+")
@@ -47,7 +48,7 @@ def from_names(entries: Mapping[str, Entry], separator: str = ".") -> Modules:
     root = Layer(paths.claim(ROOT), "", "Module")
     layers, counted = {"": root}, set[Placement]()
     tensors, placements = [], {}
-    for original in sorted(sorted(entries), key=_natural):
+    for original in in_order(entries, _natural):
         dtype, shape, placement, role = entries[original]
         name = names.claim(printable(original))
         count, layer, prefix = 0, root, ""
@@ -65,6 +66,6 @@ def from_names(entries: Mapping[str, Entry], separator: str = ".") -> Modules:
     return Modules(list(layers.values()), tensors, placements)
 
 
-def _natural(name: str) -> str:
+def _natural(name: str) -> tuple[str, str]:
     """An order that does not depend on how the tensors were sharded, with 2 before 10."""
-    return _DIGITS.sub(lambda digits: digits[0].zfill(20), name[:1000])
+    return _DIGITS.sub(lambda digits: digits[0].zfill(20), name[:1000]), name

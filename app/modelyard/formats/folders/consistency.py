@@ -63,7 +63,7 @@ def _check_sizes(embedding: Tensor, tensors: list[Tensor], config: dict[str, Any
         stated = key == "vocab_size" or embedding.shape[1] in config.values()
         if size not in sizes or not stated:
             raise InvalidModel(f"its {key} is {size:,}, but {_show(embedding)}")
-    if not any("expert" in key or "moe" in key for key in config):
+    if not any(re.search("expert|moe|multiple|multiplier|adjust", key) for key in config):
         for key, size in _first(config, _INNER_WIDTHS):
             if sizes.isdisjoint((size, 2 * size, size // 2)):  # Gates are fused, or split.
                 raise InvalidModel(f"its {key} is {size:,}, but no tensor has that size")
@@ -76,13 +76,15 @@ def _check_depth(tensors: list[Tensor], config: dict[str, Any]) -> Iterator[str]
             lengths[match[1]] = max(lengths[match[1]], int(match[2]) + 1)
     stacks = {n for name, n in lengths.items() if name.endswith(("layer", "layers", "h", "block"))}
     # Some architectures run one block many times, or count in stages.
-    reused = any(re.search("shar.*(layer|block)|group|^depths|block_|cycle", key) for key in config)
+    reused = any(
+        re.search("shar.*(layer|block)|group|^depths|block_|cycle|loop", key) for key in config
+    )
     for key, depth in _first(config, _DEPTHS):
         if stacks and depth not in lengths.values() and not reused:
             said = f"{key} is {depth:,}, but the weights have {max(stacks):,} layers"
             if depth > sum(lengths.values()):
                 raise InvalidModel(f"its {said}")
-            if not config.get("num_nextn_predict_layers"):
+            if not (config.get("num_nextn_predict_layers") or "decoder_layers" in config):
                 yield f"in the configuration, {said}"
 
 

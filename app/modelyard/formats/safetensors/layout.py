@@ -19,6 +19,7 @@ from modelyard.formats.base import (
 )
 from modelyard.formats.documents import parse_json
 from modelyard.formats.modules import Entry
+from modelyard.formats.sorting import in_order
 
 DTYPES = {
     "BOOL": "bool",
@@ -136,7 +137,7 @@ def _measure(dtype: str, shape: tuple[int, ...]) -> tuple[tuple[int, ...], int, 
 
 def _check_coverage(entries: Mapping[str, Entry], position: int, size: int) -> None:
     before = ""
-    for name in sorted(entries, key=lambda name: entries[name].placement):
+    for name in in_order(entries, lambda name: entries[name].placement):
         at = entries[name].placement
         if at.start < position:
             raise InvalidModel(f"tensor {name[:200]!r} overlaps {before[:200]!r}")
