@@ -18,7 +18,7 @@ _RELEASE = uploads.delete().where(uploads.c.id == _UPLOAD)
 _MARK_STORED = (
     chunks.update()
     .where(chunks.c.id == sa.bindparam("chunk"))
-    .values(stored=True, size=sa.bindparam("length"))
+    .values(stored=True, size=sa.bindparam("length"), packed_size=None)
 )
 
 
@@ -115,8 +115,4 @@ def of_version(db: Connection, version_id: int, digest: str | None = None) -> di
     return {str(ChunkName(row.digest, row.generation)): row.size for row in db.execute(query)}
 
 
-def damaged(db: Connection, version_id: int) -> set[str]:
-    """The names of a version's chunks that were found damaged, and not written since."""
-    query = sa.select(*chunks.c["digest", "generation"]).join(version_chunks)
-    found = db.execute(query.where(version_chunks.c.version_id == version_id, ~chunks.c.stored))
-    return {str(ChunkName(row.digest, row.generation)) for row in found}
+

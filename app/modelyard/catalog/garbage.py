@@ -1,4 +1,4 @@
-"""The collector's side of chunk rows: a row is retired only with no reference and no lease."""
+"""The collector's side of chunk rows: a row is retired only if nothing uses it."""
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
@@ -24,8 +24,12 @@ BATCH = 500
 
 _REFERENCED = sa.exists().where(version_chunks.c.chunk_id == chunks.c.id)
 _LEASED = sa.exists().where(leases.c.chunk_id == chunks.c.id)
+_DEPENDENT = chunks.alias()
+_A_BASE = sa.exists().where(_DEPENDENT.c.base_id == chunks.c.id)
+_UNUSED = ~_REFERENCED & ~_LEASED & ~_A_BASE
+_STORED_SIZE = sa.func.coalesce(chunks.c.packed_size, chunks.c.size)
 _SELECT = sa.select(
-    namespaces.c.name, *chunks.c["id", "digest", "generation", "size", "stored"]
+    namespaces.c.name, *chunks.c["id", "digest", "generation", "stored"], _STORED_SIZE.label("size")
 ).select_from(chunks.join(namespaces))
 
 
@@ -34,6 +38,7 @@ class Row(NamedTuple):
     namespace: str
     name: str
     size: int
+    """The object's."""
     stored: bool
 
 
@@ -51,14 +56,14 @@ def end_all_uploads(tx: Connection) -> None:
 
 def retire(tx: Connection, after: int = 0, only: Sequence[int] | None = None) -> list[Row]:
     """Delete a batch of unused rows. Their keys are never used again, so the objects can go."""
-    unused = _SELECT.where(chunks.c.id > after, ~_REFERENCED, ~_LEASED).order_by(chunks.c.id)
+    unused = _SELECT.where(chunks.c.id > after, _UNUSED).order_by(chunks.c.id)
     if only is not None:
         unused = unused.where(among(chunks.c.id, only))
     locked = unused.limit(BATCH).with_for_update(of=chunks, skip_locked=True)
     found = list(map(_row, tx.execute(locked)))
     # Asked again under the locks: a push may have committed a lease since the first look.
     delete = chunks.delete().where(
-        chunks.c.id.in_([row.id for row in found]), ~_REFERENCED, ~_LEASED
+        chunks.c.id.in_([row.id for row in found]), _UNUSED
     )
     gone = set(tx.scalars(delete.returning(chunks.c.id)))
     return [row for row in found if row.id in gone]
@@ -69,7 +74,7 @@ def preview(db: Connection, cutoff: datetime) -> tuple[int, int, int]:
     stays = versions.c.trashed_at.is_(None) | (versions.c.trashed_at > cutoff)
     staying = _REFERENCED.where(versions.c.id == version_chunks.c.version_id, stays)
     alive = _LEASED.where(uploads.c.id == leases.c.upload_id, uploads.c.expires_at >= now())
-    totals = sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(chunks.c.size), 0)).where(
+    totals = sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(_STORED_SIZE), 0)).where(
         ~staying, ~alive
     )
     count, size = db.execute(totals).one()

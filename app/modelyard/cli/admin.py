@@ -64,12 +64,12 @@ def collect_garbage(
     dry_run: DryRun = False,
     as_json: Json = False,
 ) -> None:
-    """Apply retention rules, purge old trash, and delete the chunks that nothing needs."""
+    """Apply retention rules, purge old trash, delete unused chunks, and finish packing."""
     from modelyard.domain.display import size
     from modelyard.services.upkeep import gc
 
     with _migrated(data_dir) as ctx:
-        report = gc.collect(ctx, dry_run=dry_run)
+        report = gc.collect(ctx, dry_run=dry_run, pack=True)
     would = "Would " if dry_run else ""
     emit(
         report,

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from modelyard.domain.names import ModelName
 
 MARKER = "modelyard.json"
-CHUNKS, VERSIONS, JOURNAL = "chunks/", "versions/", "journal/"
+CHUNKS, BASES, VERSIONS, JOURNAL = "chunks/", "bases/", "versions/", "journal/"
 
-_CHUNK = re.compile(r"chunks/([a-z0-9._-]+)/[0-9a-f]{2}/([0-9a-f]{64}\.[0-9a-f]+)")
+CHUNK_NAME = re.compile(r"[0-9a-f]{64}\.[0-9a-f]+")
+_CHUNK = re.compile(rf"chunks/([a-z0-9._-]+)/[0-9a-f]{{2}}/({CHUNK_NAME.pattern})")
+_LINK = re.compile(rf"bases/[a-z0-9._-]+/[0-9a-f]{{2}}/({CHUNK_NAME.pattern})-({CHUNK_NAME.pattern})")
 _VERSION = re.compile(r"versions/([a-z0-9._-]+)/([a-z0-9._-]+)/([0-9]{10})(?:\.([0-9]+))?\.json")
 _SEGMENT = re.compile(r"journal/[0-9]{8}/([0-9]{12})\.json")
 
@@ -28,6 +30,10 @@ def chunk_key(namespace: str, name: str) -> str:
     return f"{CHUNKS}{namespace}/{name[:2]}/{name}"
 
 
+def link_key(namespace: str, base: str, dependent: str) -> str:
+    return f"{BASES}{namespace}/{base[:2]}/{base}-{dependent}"
+
+
 def segment_key(number: int) -> str:
     return f"{JOURNAL}{number // 10_000:08}/{number:012}.json"
 
@@ -45,6 +51,12 @@ def parse_version_key(key: str) -> VersionKey | None:
 def parse_chunk_key(key: str) -> tuple[str, str] | None:
     """The namespace and the name."""
     match = _CHUNK.fullmatch(key)
+    return (match[1], match[2]) if match else None
+
+
+def parse_link_key(key: str) -> tuple[str, str] | None:
+    """The base, and the chunk that may depend on it."""
+    match = _LINK.fullmatch(key)
     return (match[1], match[2]) if match else None
 
 

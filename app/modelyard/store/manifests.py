@@ -22,7 +22,7 @@ VOID = b'{"format":1,"void":true}'
 
 
 class Options(BaseModel):
-    """What the push said. The first release refuses any other field here."""
+    """What the push said."""
 
     label: str | None = None
     alias: str | None = None

@@ -3,6 +3,7 @@
 An object is copied only if it is sound, and only over one that is missing or damaged.
 """
 
+from contextlib import suppress
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from itertools import islice
@@ -30,6 +31,7 @@ class Mirror:
         found = records.create_marker(self._target, marker)
         if found is None or found.store != marker.store:
             raise Conflict("the target holds another registry's store")
+        records.upgrade_marker(self._target, found)
         # Listed in one order and copied in the other, so nothing arrives before what it names.
         segments = journal.numbers(self._source)
         versions = manifests.list_all(self._source)
@@ -52,20 +54,32 @@ class Mirror:
             self._report.problems.append(f"{damage.detail}, and was not copied")
             return 0
 
-    def _copy_chunk(self, chunk: chunks.Stored) -> int:
-        namespace, name, size = chunk
+    def _copy_chunk(self, listed: chunks.Stored) -> int:
+        namespace, name, size = listed
         if self._quick and not chunks.verify_size(self._target, namespace, name, size):
             return 0
+        return self._copy_with_base(namespace, name)
+
+    def _copy_with_base(self, namespace: str, name: str) -> int:
         if not chunks.verify(self._target, namespace, name):
             return 0
         try:
-            data = chunks.get(self._source, namespace, name)
-        except DamagedData as damage:
-            if damage.facts["fault"] == "missing":  # It was collected meanwhile.
-                return 0
+            chunk = chunks.read(self._source, namespace, name)
+        except DamagedData:
+            if self._source.size(keys.chunk_key(namespace, name)) is None:
+                return 0  # It was collected meanwhile.
             raise DamagedData(f"{keys.chunk_key(namespace, name)} is damaged") from None
-        chunks.put(self._target, namespace, name, [data])
-        return 1
+        copied, base = 1, None
+        # The base may have gone since, or be packed another way in the copy.
+        with suppress(DamagedData, ValueError):
+            if chunk.stored.base:
+                copied += self._copy_with_base(namespace, chunk.stored.base)
+                base = chunks.read(self._target, namespace, chunk.stored.base)
+            if chunk.stored.packed and (base is None or len(base.chain) < chunks.MAX_DEPTH):
+                chunks.put_packed(self._target, namespace, name, chunk.stored.data, base)
+                return copied
+        chunks.put(self._target, namespace, name, [chunk.plain])
+        return copied
 
     def _copy_version(self, listed: manifests.Listed) -> int:
         model, number, mark, _ = listed

@@ -11,7 +11,7 @@ from modelyard.errors import DamagedData, InvalidSetup
 from modelyard.store import keys
 from modelyard.store.blobs import BlobStore
 
-FORMAT = 1
+FORMAT = 2
 _CHECKSUM = re.compile(rb',"checksum":"(.{32})"\}', re.DOTALL)
 _CHECKSUM_BYTES = 47
 
@@ -63,3 +63,9 @@ def read_marker(store: BlobStore) -> Marker | None:
 def create_marker(store: BlobStore, marker: Marker) -> Marker | None:
     """The marker that the store has afterwards, which is another if one was there."""
     return marker if store.create(keys.MARKER, marker.dump()) else read_marker(store)
+
+
+def upgrade_marker(store: BlobStore, marker: Marker) -> None:
+    """Before anything newer is written, so that an older server refuses the whole store."""
+    if marker.format < FORMAT:
+        store.put(keys.MARKER, [marker.model_copy(update={"format": FORMAT}).dump()])

@@ -1,5 +1,6 @@
 """Verifies the catalog and the store, each against the other."""
 
+from modelyard.catalog import packing
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -188,6 +189,20 @@ def _gives_its_files(ctx: Context, status: Status, manifest: Manifest) -> bool:
     return False
 
 
+def _verify_sizes(
+    ctx: Context, namespace: str, name: str, size: int, row: packing.Row | None
+) -> str | None:
+    """Of a chunk's object and of its bases', as far as the catalog knows them."""
+    sizes = {name: (row and row.packed_size) or size}
+    with ctx.db.read() as db:
+        while row and row.base_digest and row.base not in sizes:
+            if row := packing.find(db, namespace, row.base_digest):
+                sizes[row.name] = row.packed_size or row.size
+    if any(chunks.verify_size(ctx.store, namespace, *each) for each in sizes.items()):
+        return chunks.verify(ctx.store, namespace, name)
+    return None
+
+
 def _chunk_problems(
     ctx: Context,
     status: Status,
@@ -199,12 +214,13 @@ def _chunk_problems(
     namespace, sizes = status.model.namespace, manifest.chunks
     new = [name for name in sizes if (namespace, name) not in faults]
     with ctx.db.read() as db:
-        suspect = chunk_rows.damaged(db, status.id)
+        rows = {row.name: row for row in packing.of_version(db, status.id)}
+    suspect = {name for name, row in rows.items() if not row.stored}
 
     def examine(name: str) -> str | None:
         if deep or name in suspect:
             return chunks.verify(ctx.store, namespace, name)
-        return chunks.verify_size(ctx.store, namespace, name, sizes[name])
+        return _verify_sizes(ctx, namespace, name, sizes[name], rows.get(name))
 
     for name, fault in zip(new, ctx.readers.ahead(examine, new, 4), strict=True):
         faults[namespace, name] = fault

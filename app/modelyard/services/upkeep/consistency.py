@@ -24,6 +24,8 @@ def verify_store(ctx: Context, *, again: bool = False) -> None:
     if link is None or not link.claimed:
         link = _claim(ctx)
     marker = records.read_marker(ctx.store)
+    if marker and marker.store == link.store_id:
+        records.upgrade_marker(ctx.store, marker)
     ctx.store_verified = bool(marker and marker.store == link.store_id)
     if marker is None:
         raise _mismatch(

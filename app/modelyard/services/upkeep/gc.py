@@ -1,5 +1,6 @@
 """Garbage collection. It runs beside pushes and pulls, on any number of replicas at once."""
 
+from modelyard.services.packing import packer
 from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import compress, groupby
@@ -21,7 +22,8 @@ from modelyard.store import manifests
 KEEP_RECORDS = timedelta(days=30)  # Of deliveries, and of tokens that have expired.
 
 
-def collect(ctx: Context, *, dry_run: bool = False) -> Collected:
+def collect(ctx: Context, *, dry_run: bool = False, pack: bool = False) -> Collected:
+    """`pack` also finishes the packing that servers do in the background."""
     consistency.verify_current(ctx)
     report = Collected()
     _apply_retention(ctx, report, dry_run)
@@ -35,12 +37,15 @@ def collect(ctx: Context, *, dry_run: bool = False) -> Collected:
         _purge(ctx, cutoff, report)
         reservations.settle_abandoned(ctx, min(reservations.PATIENCE, ctx.settings.upload_time))
         outbox.flush(ctx)
+        packer.free_bases(ctx)
         with ctx.db.write() as tx:
             report.dead_uploads = garbage.expire_uploads(tx)
             trust.forget_expired(tx)
             users.remove_tokens_expired_before(tx, now() - KEEP_RECORDS)
             webhooks.forget_deliveries_before(tx, now() - KEEP_RECORDS)
     sweep.sweep(ctx, report, dry_run=dry_run)
+    if pack and not dry_run:
+        packer.finish(ctx)
     return report
 
 

@@ -1,5 +1,6 @@
 """Brings a catalog, empty or old, up to its store: first the versions, and then the journal."""
 
+from modelyard.services.packing import packer
 import hashlib
 import secrets
 from contextlib import suppress
@@ -47,6 +48,10 @@ def rebuild(ctx: Context) -> Rebuilt:
     resumed, report = _adopt_store(ctx), Rebuilt()
     last_segment = max(segments.numbers(ctx.store), default=0)
     entered = _add_versions(ctx, report, resumed)
+    with ctx.db.read() as db:
+        used = {model.namespace for model in models.all_ids(db)}
+    for namespace in sorted(used):
+        packer.find_bases(ctx, namespace)
     history, report.events = replay(ctx, last_segment)
     _apply_formats(ctx, history, report)
     with ctx.db.write() as tx:

@@ -1,5 +1,6 @@
 """The jobs that every worker runs in the background. Any number of workers may run them."""
 
+from modelyard.services.packing import packer
 import threading
 from datetime import timedelta
 from functools import partial
@@ -20,6 +21,7 @@ def start_upkeep(ctx: Context) -> list[threading.Thread]:
     threads = [
         every(0.5, "dispatching webhooks", Dispatcher(ctx).dispatch),
         every(0.5, "recording changes in the store", lambda: outbox.flush(ctx), at_end=True),
+        every(2, "packing", lambda: packer.pack_in_background(ctx)),
         every(2, "returning memory", tuning.trim),
         every(10, "adding up usage", lambda: _fold_usage(ctx)),
         every(30, "ending dead pushes", lambda: reservations.settle_abandoned(ctx)),

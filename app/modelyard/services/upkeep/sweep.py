@@ -1,13 +1,14 @@
-"""Deletes chunks. That takes two witnesses: the catalog, and the manifests in the store.
+"""Deletes chunks. That takes two witnesses: the catalog, and the store's own records.
 
-A chunk's row is retired only with no reference and no lease, and its object is deleted after
-that. If the same bytes come again they get a new key, so even a very late delete does no harm.
+A chunk's row is retired only if no version, upload or other chunk needs it, and its object is
+deleted after that.
+ If the same bytes come again they get a new key, so even a very late delete does no harm.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import partial
-from itertools import groupby, islice
+from itertools import compress, groupby, islice
 
 from modelyard.catalog import garbage
 from modelyard.domain.clock import now
@@ -16,7 +17,7 @@ from modelyard.errors import DamagedData
 from modelyard.runtime.context import Context
 from modelyard.services.upkeep import consistency
 from modelyard.store import chunks, manifests
-from modelyard.store.chunks import Stored
+from modelyard.store.chunks import Link, Stored
 
 _ADVICE = "; run `modelyard admin check --repair`"
 
@@ -39,9 +40,9 @@ def _retire(ctx: Context, only: list[int] | None = None) -> Iterator[Stored]:
         with ctx.db.write() as tx:
             consistency.require_sound(tx)
             rows = garbage.retire(tx, after, only)
-        if not rows:
+        if not rows and not after:
             return
-        after = rows[-1].id
+        after = rows[-1].id if rows else 0  # Once more from the start, for the bases of these.
         yield from (Stored(row.namespace, row.name, row.size) for row in rows)
 
 
@@ -65,6 +66,8 @@ def _delete(ctx: Context, unwanted: Iterable[Stored], report: Collected, dry_run
             for manifest in _manifests(ctx, namespace):
                 for name in manifest.chunks:
                     found.pop(name, None)
+            links = chunks.list_links(ctx.store, namespace)
+            _spare_bases(ctx, namespace, found, links)
         except DamagedData as damage:
             report.problems.append(f"no chunk of {namespace} was deleted: {damage}{_ADVICE}")
             continue
@@ -74,6 +77,26 @@ def _delete(ctx: Context, unwanted: Iterable[Stored], report: Collected, dry_run
         report.bytes += sum(chunk.size for chunk in found.values())
         if not dry_run:
             list(ctx.writers.ahead(partial(chunks.delete, ctx.store), list(found.values()), 4))
+            ended = [link for link in links if link.base in found or link.dependent in found]
+            list(ctx.writers.ahead(partial(chunks.delete_link, ctx.store, namespace), ended, 4))
+
+
+def _spare_bases(ctx: Context, namespace: str, doomed: dict[str, Stored], links: list[Link]) -> None:
+    """Take out of `doomed` whatever an object that stays is the difference from."""
+    dependents = defaultdict(list)
+    for link in links:
+        dependents[link.base].append(link)
+    asked = set[Link]()
+    while needed := [
+        link
+        for base in doomed.keys() & dependents.keys()
+        for link in dependents[base]
+        if link.dependent not in doomed and link not in asked
+    ]:
+        asked.update(needed)
+        holding = ctx.readers.ahead(partial(chunks.depends, ctx.store, namespace), needed, 4)
+        for link in compress(needed, holding):
+            doomed.pop(link.base, None)
 
 
 def _manifests(ctx: Context, namespace: str) -> Iterator[manifests.Manifest]:
