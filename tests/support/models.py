@@ -4,7 +4,6 @@ import json
 from typing import NamedTuple
 
 from modelyard.formats import values
-from modelyard.formats.registry import FORMATS
 from tests.writers import FIXTURES, summary
 
 
@@ -20,8 +19,6 @@ class Case(NamedTuple):
 
 def _cases():
     for format in ("pytorch", "pickle", "gguf", "keras", "tensorflow", "tflite"):
-        if format not in FORMATS:
-            continue
         for name, expected in json.loads((FIXTURES / format / "expected.json").read_text()).items():
             folder = FIXTURES / format / name
             paths = sorted(path for path in folder.rglob("*") if path.is_file())
