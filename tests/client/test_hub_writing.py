@@ -250,6 +250,8 @@ def test_a_commit_keeps_how_the_files_are_read_and_not_what_was_measured(local):
     assert second["fingerprint"] == first["fingerprint"]
     assert (second["executables"], second["empty_folders"]) == (["run.sh"], ["assets"])
     assert second["metrics"] == {}
+    commit(local, inline("new/model.safetensors", SMALL)).raise_for_status()
+    assert local.read(f"{M}/versions/3")["primary"] == "model.safetensors"
 
 
 def test_two_commits_at_once_on_two_replicas_lose_nothing(registry, settings, monkeypatch):

@@ -20,6 +20,7 @@ from modelyard.domain.access import Role
 from modelyard.domain.chunks import Extent
 from modelyard.domain.clock import now
 from modelyard.domain.description import OPAQUE
+from modelyard.domain.extensions import names_weights
 from modelyard.domain.options import PushOptions
 from modelyard.domain.repositories import Change, LfsObject, Snapshot, folders_of
 from modelyard.domain.versions import FileInfo, Version
@@ -165,12 +166,13 @@ def _options(
         return options
     model = [file for file in base.files if file.role == "model"]
     same = all(file.path in files and files[file.path].sha256 == file.sha256 for file in model)
-    chosen = any(file.role == "other_model" for file in base.files)
+    # With new weights among the files, the model to describe is chosen afresh.
+    chosen = not any(map(names_weights, files.keys() - {file.path for file in base.files}))
     taken = {each for path in files for each in folders_of(path + "/")}
     return replace(
         options,
         primary=base.primary if chosen and base.primary in files else None,
-        input_shapes=list(map(tuple, base.input_shapes)) if same else [],
+        input_shapes=list(map(tuple, base.input_shapes)) if same and chosen else [],
         executables=[path for path in base.executables if path in files],
         empty_folders=[
             path
