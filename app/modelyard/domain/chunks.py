@@ -57,11 +57,14 @@ def cut(sizes: Mapping[str, int], tensors: Iterable[Span]) -> Cut:
     one shared chunk at a time. A file without tensors counts as one tensor.
     """
     spans: dict[str, list[Span]] = {path: [] for path in sorted(sizes)}
-    for span in sorted(set(tensors), key=lambda span: (span.start, -span.end)):
+    large, without_tensors = set(), set(sizes)
+    for span in tensors:  # Sorting all of a great many would hold up other threads.
+        without_tensors.discard(span.file)
+        if span.size >= MIN_OWN_CHUNK:
+            large.add(span)
+    large |= {Span(path, 0, sizes[path]) for path in without_tensors}
+    for span in sorted(large, key=lambda span: (span.start, -span.end)):
         spans[span.file].append(span)
-    for path, found in spans.items():
-        if not found:
-            found.append(Span(path, 0, sizes[path]))
     threshold = _threshold(sum(sizes.values()), [s.size for found in spans.values() for s in found])
 
     cutter = _Cutter({path: [] for path in spans})

@@ -3,7 +3,7 @@
 import json
 import math
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from functools import lru_cache
 from typing import Any
@@ -16,6 +16,7 @@ from modelyard.domain.description import Description, Placement
 from modelyard.errors import InvalidModel
 from modelyard.formats import dtypes, values
 from modelyard.formats.base import MAX_TENSORS, File
+from modelyard.formats.hollow import HollowFile
 
 _WORTH_A_THREAD = 256 << 10
 _AHEAD = 8  # Tensors that the threads may have in hand.
@@ -60,6 +61,7 @@ class Meter:
         unpacked = {at[:3]: at.compressed[2] for _, _, at in new if at.compressed}
         self._unpacked += sum(unpacked.values())
         check_expansion(self._elements, sum(self._sizes.values()) + self._unpacked)
+        new = [key for key in new if not self._note_hole(key, description)]
         pending: deque[tuple[_Key, list[Future[_Result]]]] = deque()
         for key, array in zip(new, self._arrays(new), strict=True):
             job = _measure_blocks if key[2].encoding == "blocks" else _measure
@@ -73,6 +75,19 @@ class Meter:
                 self._note(done, [future.result() for future in futures])
         for tensor, key in zip(description.tensors, keys, strict=True):
             tensor.digest, tensor.non_finite_count = self._measured[key]
+
+    def _note_hole(self, key: _Key, description: Description) -> bool:
+        """True for a tensor that was measured as it passed."""
+        dtype, _, at = key
+        file = self._files[at.file]
+        if not isinstance(file, HollowFile) or not (
+            hole := file.find(description.format, dtype, at)
+        ):
+            return False
+        digest = blake3(bytes.fromhex("".join(hole.digests))).hexdigest()
+        self._measured[key] = digest, hole.non_finite_count
+        self.hashed |= hole.blocks()
+        return True
 
     def _arrays(self, keys: list[_Key]) -> Iterator[values.Array]:
         """Quantized blocks are left as their bytes."""
@@ -110,23 +125,46 @@ class Meter:
 
 
 def _measure_blocks(array: values.Array, index: int, dtype: str) -> _Result:
-    """A quantized block has no finite values if its scale has none."""
-    block = dtypes.BLOCKS[dtype]
-    first, last = (-(-each * values.BLOCK_SIZE // block.size) for each in (index, index + 1))
-    rows, broken = array.reshape(-1, block.size)[first:last], np.False_
-    for at in block.scales:
-        broken = broken | (rows[:, at + 1] & 0x7C == 0x7C)
+    size = dtypes.BLOCKS[dtype].size
+    first, last = (-(-each * values.BLOCK_SIZE // size) * size for each in (index, index + 1))
     digest = blake3(values.raw(values.block(array, index))).digest()
-    return digest, int(np.count_nonzero(broken)) * block.values
+    return digest, _count_in_blocks(array[first:last], dtype)
 
 
 def _measure(array: values.Array, index: int, dtype: str) -> _Result:
-    run, non_finite = values.block(array, index), 0
+    run = values.block(array, index)
+    return blake3(values.raw(run)).digest(), _count(run, dtype)
+
+
+def count_non_finite(dtype: str, pieces: Iterable[memoryview]) -> int:
+    """Of a tensor whose little-endian bytes pass by, cut only where BLOCK_SIZE cuts them."""
+    if dtype not in dtypes.BLOCKS:
+        return sum(_count(values.decode(dtype, "little", piece), dtype) for piece in pieces)
+    count, size, begun = 0, dtypes.BLOCKS[dtype].size, b""
+    for piece in pieces:  # A quantized block can lie across two of them.
+        start = -len(begun) % size
+        end = len(piece) - (len(piece) - start) % size
+        for whole in (begun + bytes(piece[:start]), piece[start:end]):
+            count += _count_in_blocks(np.frombuffer(whole, np.uint8), dtype)
+        begun = bytes(piece[end:])
+    return count
+
+
+def _count_in_blocks(data: values.Array, dtype: str) -> int:
+    """A quantized block has no finite values if its scale has none."""
+    block = dtypes.BLOCKS[dtype]
+    rows, broken = data.reshape(-1, block.size), np.False_
+    for at in block.scales:
+        broken = broken | (rows[:, at + 1] & 0x7C == 0x7C)
+    return int(np.count_nonzero(broken)) * block.values
+
+
+def _count(run: values.Array, dtype: str) -> int:
     if mask := _EXPONENT_MASKS.get(dtype):
-        non_finite = int(np.count_nonzero(run.view(np.uint16) & mask == mask))
-    elif dtypes.is_float(dtype):
-        non_finite = run.size - int(np.count_nonzero(np.isfinite(run)))
-    return blake3(values.raw(run)).digest(), non_finite
+        return int(np.count_nonzero(run.view(np.uint16) & mask == mask))
+    if dtypes.is_float(dtype):
+        return run.size - int(np.count_nonzero(np.isfinite(run)))
+    return 0
 
 
 def fingerprint(description: Description) -> str:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from modelyard.domain.chunks import CHUNK_SIZE
 from modelyard.domain.description import Tensor
+from modelyard.formats import compression
 from modelyard.formats.base import MAX_LAYERS, MAX_TENSORS, File
 
 ROW_BYTES = 1200
@@ -13,7 +14,7 @@ ROW_BYTES = 1200
 LARGEST_MODEL = ROW_BYTES * (MAX_LAYERS + MAX_TENSORS)
 
 _SHORTEST_ROW = 8  # In a file: a protobuf message with a name and a type.
-_COMPRESSED = (b"PK", b"\x1f\x8b", b"\x89H")  # Zip, gzip and HDF5.
+_CONTAINERS = (b"PK", b"\x89H")  # Zip and HDF5, whose parts may be compressed.
 
 
 def of_rows(count: int) -> int:
@@ -41,7 +42,7 @@ def of_inspecting(files: Iterable[File]) -> int:
     """The most that files can need, before anything is known of what they hold."""
     size = 0
     for file in files:
-        if file.head(2) in _COMPRESSED:
+        if file.head(2) in _CONTAINERS or compression.codec_of(file.head(8)):
             return LARGEST_MODEL
         size += len(file.data)
     return min(of_push(size // _SHORTEST_ROW), LARGEST_MODEL)

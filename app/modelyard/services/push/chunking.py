@@ -1,12 +1,14 @@
 """Writes the chunks of a push to the store."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import compress
 
 from modelyard.catalog import chunks, sessions
 from modelyard.catalog.chunks import Chunk
 from modelyard.domain.chunks import Extent
 from modelyard.domain.transfers import Layout
+from modelyard.errors import NotFound, StorageFull
 from modelyard.formats.cutting import Plan
 from modelyard.runtime.context import Context, logging_failure
 from modelyard.services.upkeep import sweep
@@ -40,11 +42,23 @@ def write(ctx: Context, namespace: str, leased: Sequence[Chunk], plan: Plan) -> 
     def ensure(chunk: Chunk) -> bool:
         if chunk.stored and not store_chunks.verify(ctx.store, namespace, chunk.name):
             return False
+        if chunk.digest not in plan.parts:  # It passed through, and has been collected since.
+            raise NotFound("the upload expired while it was committed", missing="upload")
         ctx.space.require(store=sizes[chunk.digest])
         store_chunks.put(ctx.store, namespace, chunk.name, plan.parts[chunk.digest], cache=small)
         return True
 
     return list(compress(leased, ctx.writers.ahead(ensure, leased, WRITES_AHEAD, settle=True)))
+
+
+@contextmanager
+def freeing_if_full(ctx: Context, upload: str) -> Iterator[None]:
+    try:
+        yield
+    except StorageFull:
+        with logging_failure("ending an upload"):
+            give_up(ctx, upload, free=True)
+        raise
 
 
 def give_up(ctx: Context, upload: str, *, free: bool) -> None:

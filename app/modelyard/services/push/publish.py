@@ -37,7 +37,7 @@ from modelyard.errors import (
     StorageFull,
     Unavailable,
 )
-from modelyard.formats import Inspection, cutting, inspect
+from modelyard.formats import Inspection, inspect
 from modelyard.formats.cutting import Plan
 from modelyard.formats.inspection import check_choice
 from modelyard.formats.verdict import conclude
@@ -46,7 +46,7 @@ from modelyard.runtime.context import Context
 from modelyard.services.access import permissions
 from modelyard.services.access.namespaces import ensure_namespace
 from modelyard.services.aliases import moves
-from modelyard.services.push import chunking, drafts, retries
+from modelyard.services.push import assembly, chunking, drafts, retries
 from modelyard.services.push.drafts import Draft
 from modelyard.services.push.reservations import await_rows, complete, enter_rows, is_staged
 from modelyard.services.push.spool import Spool
@@ -133,7 +133,7 @@ def _examined(
             described=lambda rows: claim.shrink(costs.of_push(rows)),
         )
         claim.shrink(most)  # Below the least that is granted, since the rest may take long.
-        plan = cutting.plan(files, inspection)
+        plan = assembly.plan(files, inspection)
         if options.format != OPAQUE:
             spool.verify()
         yield conclude(files, inspection, spool.sha256s()), inspection, plan

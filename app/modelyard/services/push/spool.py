@@ -2,9 +2,10 @@
 
 import hashlib
 import mmap
+import os
 import tempfile
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import IO, Any, Self
@@ -14,6 +15,7 @@ from modelyard.domain.paths import PathSet
 from modelyard.errors import DigestMismatch, InvalidRequest, TooLarge
 from modelyard.formats import File
 from modelyard.formats.base import Checksum, Data, blaming
+from modelyard.formats.hollow import Hole, HollowFile
 from modelyard.formats.registry import default_name, running_checksum
 from modelyard.runtime import tuning
 from modelyard.runtime.context import Context
@@ -31,6 +33,7 @@ class _Entry:
     sha256: Any = field(default_factory=hashlib.sha256)
     checksum: Checksum | None = None
     expected_sha256: bytes | None = None
+    hollow: tuple[str, Sequence[Hole]] | None = None
 
 
 _Run = tuple[Any, int, int]
@@ -85,6 +88,7 @@ class Spool:
         self._runs: dict[str, list[_Run]] = defaultdict(list)
         self._lanes: dict[str, _Lane] = defaultdict(_Lane)
         self._writing: Future[None] | None = None
+        self._skipping: Future[None] | None = None
         self._file: IO[bytes] | None = None
 
     def expect(self, size: int) -> None:
@@ -120,9 +124,44 @@ class Spool:
         """A whole file, from a caller that may block."""
         self.begin(path)
         for piece in pieces:
-            self.add(piece)
-            if self.full and (earlier := self.flush()):
-                earlier.result()
+            self.extend(piece)
+
+    def extend(self, data: Data) -> None:
+        """As `add`, from a caller that may block."""
+        if data:
+            self.add(data)
+        if self.full and (earlier := self.flush()):
+            earlier.result()
+
+    def skip(self, data: Data) -> None:
+        """Hash the file's next bytes, and leave a hole in their place."""
+        if not data:
+            return
+        entry = self._entries[-1]
+        assert entry.checksum is None
+        if self._batch and (earlier := self.flush()):
+            earlier.result()
+        entry.size += len(data)
+        self._flushed = self._size = self._size + len(data)
+        earlier, self._skipping = (
+            self._skipping,
+            self._lanes["sha256"].add(entry.sha256.update, data),
+        )
+        if earlier:
+            earlier.result()
+
+    def hollow(self, format: str, holes: Sequence[Hole]) -> None:
+        """Say what was skipped in the present file."""
+        self._entries[-1].hollow = format, holes
+
+    @property
+    def is_hollow(self) -> bool:
+        return any(entry.hollow for entry in self._entries)
+
+    def so_far(self, size: int) -> File:
+        """The present file at its full size, with zeros for what has yet to come."""
+        entry = self._entries[-1]
+        return File(str(entry.path), self._written(entry.start, entry.start + size))
 
     @property
     def full(self) -> bool:
@@ -142,7 +181,7 @@ class Spool:
         if not self._entries:
             raise InvalidRequest("the request has no file in it")
         data = self._contents()
-        files = []
+        files: list[File] = []
         for entry in self._entries:
             content = data[entry.start : entry.start + entry.size]
             entry.path = entry.path or default_name(File("model", content))
@@ -152,7 +191,10 @@ class Spool:
                     raise DigestMismatch(
                         f"{entry.path} does not match its Content-Digest; send it again"
                     )
-            files.append(File(entry.path, content, verified=entry.checksum is not None))
+            if entry.hollow:
+                files.append(HollowFile(entry.path, content, False, *entry.hollow))
+            else:
+                files.append(File(entry.path, content, verified=entry.checksum is not None))
         return files
 
     def verify(self) -> None:
@@ -172,9 +214,16 @@ class Spool:
             for runs in self._runs.values():
                 _hash(runs, data, 0)
             return data
+        return self._written(0, self._size)
+
+    def _written(self, start: int, end: int) -> memoryview:
         self.flush()
         self._wait("write")
-        return self._map(0, self._size)
+        assert self._file
+        with disk_errors("the data folder"):
+            if self._file.seek(0, os.SEEK_END) < end:
+                self._file.truncate(end)
+        return self._map(start, end)
 
     def _wait(self, lane: str) -> None:
         if lane in self._lanes:
@@ -186,6 +235,7 @@ class Spool:
             if self._file is None:
                 self._file = tempfile.TemporaryFile(dir=self._ctx.settings.spool_dir)  # noqa: SIM115
             allocate(self._file, start, end)
+            self._file.seek(start)
             self._file.writelines(batch)
             self._file.flush()
 

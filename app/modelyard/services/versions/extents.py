@@ -1,7 +1,7 @@
 """Reads the runs of stored chunks that files and tensors are made of."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import accumulate
@@ -10,6 +10,7 @@ from modelyard.disk import disk_errors
 from modelyard.domain.chunks import Extent
 from modelyard.errors import DamagedData
 from modelyard.formats import values
+from modelyard.formats.base import Data
 from modelyard.runtime.context import Context
 from modelyard.services.upkeep.damage import report_damage
 from modelyard.store import chunks as store_chunks
@@ -26,7 +27,7 @@ def fetch_chunk(ctx: Context, namespace: str, name: str) -> bytes:
         raise
 
 
-def cut_out(chunk: bytes, extent: Extent) -> memoryview:
+def cut_out(chunk: Data, extent: Extent) -> memoryview:
     if not 0 <= extent.offset <= extent.offset + extent.length <= len(chunk):
         raise DamagedData(
             "the catalog names bytes outside a stored chunk; run `modelyard admin check`"
@@ -66,16 +67,22 @@ def read_extents(
     ctx: Context, namespace: str, extents: Sequence[Extent], *, ahead: bool = True
 ) -> Generator[memoryview, None, None]:
     """The bytes of each extent in turn. No byte comes from a chunk that was not verified."""
-    loads, keeps = schedule(extents)
+    loads, _ = schedule(extents)
     fetch = partial(fetch_chunk, ctx, namespace)
     with closing(ctx.readers.ahead(fetch, loads, READS_AHEAD if ahead else 1)) as loaded:
-        held: dict[str, bytes] = {}
-        for extent, kept in zip(extents, keeps, strict=True):
-            data = held.get(extent.chunk) or next(loaded)
-            if kept is None or kept == extent.chunk:
-                held = {extent.chunk: data} if kept else {}
-            yield cut_out(data, extent)
-            del data  # Before the next is read.
+        yield from cut_up(extents, loaded)
+
+
+def cut_up(extents: Sequence[Extent], loaded: Iterator[Data]) -> Iterator[memoryview]:
+    """`loaded` gives the chunks that `schedule` lists."""
+    _, keeps = schedule(extents)
+    held: dict[str, Data] = {}
+    for extent, kept in zip(extents, keeps, strict=True):
+        data = held.get(extent.chunk) or next(loaded)
+        if kept is None or kept == extent.chunk:
+            held = {extent.chunk: data} if kept else {}
+        yield cut_out(data, extent)
+        del data  # Before the next is read.
 
 
 def load_extents(ctx: Context, namespace: str, extents: Sequence[Extent]) -> memoryview:
