@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import closing
 
-from fastapi.responses import StreamingResponse
-from starlette.types import Message, Send
+from fastapi.responses import Response, StreamingResponse
+from starlette.types import Message, Receive, Scope, Send
 
 from modelyard.api.threads import run_admitted
 from modelyard.runtime.admission import Claim
@@ -73,8 +73,22 @@ class DownloadResponse(StreamingResponse):
         """After the first read, so that an early failure is an error with a cause."""
         if not self._started:
             self._started = True
-            head = {"status": self.status_code, "headers": self.raw_headers}
-            await send({"type": "http.response.start", **head})
+            await send(_head(self))
+
+
+class AdmittedResponse(Response):
+    """An answer of a chunk or so, made once there is room to hold it until it has been read."""
+
+    def __init__(self, claim: Claim, make: Callable[[], Response]) -> None:
+        super().__init__()
+        self._claim, self._make = claim, make
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async with self._claim:
+            made = await run_admitted(self._make)
+            await send(_head(made))
+            await send(_body(made.body))
+            await send(_body(b"", more=False))  # Returns when the client has read on.
 
 
 async def _is_reading(send: Send) -> bool:
@@ -87,5 +101,10 @@ async def _is_reading(send: Send) -> bool:
     return True
 
 
-def _body(data: bytes, *, more: bool = True) -> Message:
+def _head(response: Response) -> Message:
+    status, headers = response.status_code, response.raw_headers
+    return {"type": "http.response.start", "status": status, "headers": headers}
+
+
+def _body(data: bytes | memoryview, *, more: bool = True) -> Message:
     return {"type": "http.response.body", "body": data, "more_body": more}

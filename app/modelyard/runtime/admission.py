@@ -26,7 +26,7 @@ class Memory:
         self.clients = Budget(total // 4, patience, most=1 / 4, least=1 / 1024)
         """What is held for as long as a client takes: a body that arrives, an open download."""
         self.sending = Budget(total * 3 // 16, patience, most=1 / 2, least=1 / 64)
-        """Chunks on their way out. A download gives them up when others need the room."""
+        """Chunks that are being read or unpacked. A download gives them up for others."""
         self.work = Budget(total * 9 // 16, patience, most=7 / 8, least=1 / 32)
         """What ends by itself: inspections, diffs, statistics."""
 

@@ -1,5 +1,6 @@
 """Upload sessions: a push in many requests, which sends only the chunks that are new."""
 
+import time
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
@@ -80,6 +81,25 @@ async def put_chunk(
     async with receiving.admitted(request, CHUNK_SIZE):
         parts = await receiving.read_whole(request, CHUNK_SIZE)
         await run_admitted(sessions.put_chunk, ctx, slot, parts)
+
+
+@router.put(UPLOAD + "/packed/{digest}", status_code=204, openapi_extra=receiving.OPENAPI_BYTES)
+async def put_packed_chunk(
+    ctx: Ctx,
+    actor: Caller,
+    name: Name,
+    upload: Hex,
+    digest: Hex,
+    request: Request,
+    response: Response,
+) -> None:
+    """`Server-Timing` tells the time that storing took from the time that the network did."""
+    slot = await look_up(ctx, sessions.admit_chunk, ctx, actor, name, upload, digest)
+    async with receiving.admitted(request, CHUNK_SIZE):
+        parts = await receiving.read_whole(request, CHUNK_SIZE)
+        since = time.perf_counter()
+        await run_admitted(sessions.put_packed_chunk, ctx, actor, slot, parts)
+    response.headers["Server-Timing"] = f"store;dur={1000 * (time.perf_counter() - since):.1f}"
 
 
 @router.delete(UPLOAD, status_code=204)

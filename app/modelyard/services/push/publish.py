@@ -190,13 +190,13 @@ def lease(
     if namespace.quota is None:
         return chunks.lease(tx, upload, namespace_id, sizes)
     namespaces.lock(tx, namespace_id)
-    before = usage.of(tx, {namespace_id: namespace.name}).stored_bytes
+    before = usage.of(tx, {namespace_id: namespace.name}).quota_bytes
     leased = chunks.lease(tx, upload, namespace_id, sizes)
-    after = usage.of(tx, {namespace_id: namespace.name}).stored_bytes
+    after = usage.of(tx, {namespace_id: namespace.name}).quota_bytes
     if after > max(before, namespace.quota):
         raise QuotaExceeded(
-            f"{namespace.name} would store {after:,} bytes, over its quota of {namespace.quota:,}; "
-            "purged versions free theirs at the next collection"
+            f"{namespace.name} would hold {after:,} bytes before packing, over its quota of "
+            f"{namespace.quota:,}; purged versions free theirs at the next collection"
         )
     return leased
 

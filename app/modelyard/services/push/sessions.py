@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future, wait
 from typing import NamedTuple
 
@@ -21,9 +22,11 @@ from modelyard.errors import (
     InvalidRequest,
     NotFound,
 )
+from modelyard.formats.base import Data
 from modelyard.formats.cutting import digest_of
 from modelyard.runtime.context import Context
 from modelyard.services.access import namespaces, permissions
+from modelyard.services.packing import writes
 from modelyard.services.push import arrivals, assembly, chunking, committer, publish
 from modelyard.services.push.publish import Push
 from modelyard.services.push.spool import (
@@ -109,6 +112,21 @@ def put_chunk(ctx: Context, slot: Slot, parts: list[bytes]) -> None:
     with chunking.freeing_if_full(ctx, upload):
         ctx.space.require(store=size)
         store_chunks.put(ctx.store, namespace, chunk.name, parts)
+    _note_arrival(ctx, slot, parts)
+
+
+def put_packed_chunk(ctx: Context, actor: Actor, slot: Slot, parts: list[bytes]) -> None:
+    upload, namespace, chunk, size = slot
+    with chunking.freeing_if_full(ctx, upload), ctx.memory.sending.claim(actor.name, 4 * size):
+        ctx.space.require(store=size)
+        plain, stored = writes.accept(ctx, upload, namespace, chunk.name, size, b"".join(parts))
+    _note_arrival(ctx, slot, [plain], stored)
+
+
+def _note_arrival(
+    ctx: Context, slot: Slot, plain: Sequence[Data], packed: store_chunks.Object | None = None
+) -> None:
+    upload, namespace, chunk, size = slot
     with ctx.db.write() as tx:
         # Without its lease the chunk's row may be gone, and its id another's.
         sessions.extend(tx, upload, now() + ctx.settings.upload_time)
@@ -118,7 +136,9 @@ def put_chunk(ctx: Context, slot: Slot, parts: list[bytes]) -> None:
         ):
             raise NotFound("the upload ended while the chunk arrived", missing="upload")
         chunks.mark_stored(tx, [chunk], {chunk.digest: size})
-    arrivals.offer(upload, chunk.name, parts)
+        if packed:
+            writes.note_stored(tx, namespace, packed)
+    arrivals.offer(upload, chunk.name, plain)
 
 
 def cancel(ctx: Context, actor: Actor, model: ModelName, upload: str) -> None:

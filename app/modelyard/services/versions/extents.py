@@ -18,7 +18,7 @@ from modelyard.store import chunks as store_chunks
 READS_AHEAD = 4
 
 
-def fetch_chunk(ctx: Context, namespace: str, name: str) -> bytes:
+def fetch_chunk(ctx: Context, namespace: str, name: str) -> store_chunks.Plain:
     """A whole chunk, verified."""
     try:
         return store_chunks.get(ctx.store, namespace, name)
