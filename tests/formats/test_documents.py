@@ -61,8 +61,9 @@ def test_a_crowd_of_values_is_refused_before_it_fills_memory(monkeypatch):
         (b"- " * 100_000, "nested too deeply"),
         (b"a: [", "not valid YAML"),
         (b"- 1\n" * 200_001, "values"),
+        (b"a: &a [" + b"1," * 999 + b"]\nb: [" + b"*a," * 999 + b"]", "values"),
     ],
-    ids=range(3),
+    ids=range(4),
 )
 def test_yaml_is_bounded(text, cause):
     with pytest.raises(InvalidModel, match=cause):

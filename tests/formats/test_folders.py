@@ -357,3 +357,21 @@ def test_a_trainers_checkpoint_is_one_inspected_model():
     del files["model.safetensors"]
     with pytest.raises(InvalidModel, match="none of the files is a model"):
         inspect(files)
+
+
+def test_code_cannot_hide_where_it_is_not_read(monkeypatch):
+    mlmodel = saved("mlflow")["MLmodel"]
+    assert describe(saved("mlflow") | {"null/xgboost.py": b""}).code == [
+        "MLmodel: the code in null"
+    ]
+    merged = mlmodel.replace(b"loader_module: mlflow.xgboost", b"<<: {loader_module: mine}")
+    assert "merge key" in describe({"model.onnx": ONNX, "inner/MLmodel": merged}).code[0]
+    monkeypatch.setattr(formats.documents, "MAX_VALUES", 2000)
+    padded = edited("classifier", "config.json", padding=[0] * 2000, auto_map={"AutoModel": "a.B"})
+    assert describe(padded).code == ["config.json: not known, since it has over 2,000 values"]
+
+
+def test_triton_serves_variants_as_models_of_their_own():
+    files = {f"net_{each}/1/model.onnx": ONNX for each in ("fp16", "int8")}
+    files |= {f"net_{each}/config.pbtxt": b"" for each in ("fp16", "int8")}
+    assert describe(files).parameter_count == 3000

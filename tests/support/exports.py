@@ -1,6 +1,7 @@
 """ONNX and safetensors files, written by those formats' own packages."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -10,6 +11,7 @@ from onnx import numpy_helper
 
 from tests.support.messages import matrices
 
+FIXTURES = Path(__file__).parents[1] / "fixtures"
 HEADER = '<ir_version: 9, opset_import: ["" : 18, "local" : 1, "custom" : 1]>'
 BRANCHING = """
     net (bool flag, float[N, 2] x, seq(float[2]) items) => (float[N, 2] y) <float[2] w = {1, 2}> {
@@ -88,5 +90,12 @@ def samples():
         typed_initializers(False),
     ):
         yield model.SerializeToString()
+    for case in (
+        "xgboost/binary_json",
+        "xgboost/binary_ubj",
+        "xgboost/linear_ubj",
+        "lightgbm/binary",
+    ):
+        yield next((FIXTURES / case).iterdir()).read_bytes()
     yield safetensors.numpy.save(tensors(), {"format": "pt"})
     yield sharded(tensors())["model.safetensors.index.json"]

@@ -7,7 +7,7 @@ JSON is parsed a window at a time, and its long lists are handed to the caller i
 import codecs
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from modelyard.errors import InvalidModel
@@ -29,7 +29,6 @@ _MAX_STEPS = 5_000_000
 _MAX_DEPTH = 12  # Of containers that are larger than a window.
 _MAX_YAML_DEPTH = 50
 _SPACE = re.compile(r"[ \t\n\r]*")
-_NUMBERS = re.compile(r'[^\[\]{}",][^\[\]{}"]*(?=,)')
 _LARGE = object()
 
 
@@ -39,18 +38,19 @@ def parse_json(data: Data, streams: Streams | None = None, *, unique: bool = Fal
 
 
 def check_json(data: Data) -> None:
-    """Keeps nothing, so the document may have any number of values."""
+    """Keeps nothing, so it is not held to MAX_VALUES."""
     _Parser(data, {}, unique=False).document(keep=False)
 
 
 class _Parser:
     def __init__(self, data: Data, streams: Streams, unique: bool) -> None:
         self._data, self._streams, self._unique = data, streams, unique
-        self._leading = {path[:end] for path in streams for end in range(len(path) + 1)}
+        self._passed = {path[:end] for path in streams for end in range(len(path))}
         self._decode = json.JSONDecoder(object_pairs_hook=_unique if unique else None).raw_decode
         self._utf8 = codecs.getincrementaldecoder("utf-8")()
         self._text = ""
         self._at = self._dropped = self._read = self._held = self._steps = 0
+        self._guessed = 0  # After a wrong guess, members are taken one by one up to here.
 
     def document(self, keep: bool) -> Any:
         try:
@@ -100,11 +100,11 @@ class _Parser:
     def _value(self, path: Path, keep: bool) -> Any:
         self._steps += 1
         if self._steps > _MAX_STEPS:
-            raise InvalidModel(f"it has over {_MAX_STEPS:,} values")
+            raise InvalidModel(f"it has over {_MAX_STEPS:,} values", over_limit=True)
         first = self._next()
         if first not in ("[", "{"):
             return self._scalar()
-        found = _LARGE if path in self._leading else self._small(keep)
+        found = _LARGE if path in self._passed or path in self._streams else self._small(keep)
         return self._container(path, keep) if found is _LARGE else found
 
     def _scalar(self) -> Any:
@@ -115,7 +115,7 @@ class _Parser:
                 if self._ended or self._text[self._at] != '"':
                     raise
                 if len(self._text) - self._at > MAX_STRUCTURE_BYTES:
-                    raise
+                    raise InvalidModel("it has too long a string", over_limit=True) from None
                 self._extend(len(self._text))  # A string may be longer than the window.
             else:
                 return value
@@ -133,16 +133,14 @@ class _Parser:
                 raise
             return _LARGE  # Or invalid, which the walk through it finds again.
         self._at += end - start
-        if keep:  # Counting spares a walk, and can only err upwards.
-            count = text.count
-            self._hold(count(",", start, end) + count("[", start, end) + count("{", start, end))
+        self._count(text, start, end, keep)
         return value
 
     def _container(self, path: Path, keep: bool) -> Any:
         if len(path) > _MAX_DEPTH:
-            raise InvalidModel("it is nested too deeply")
+            raise InvalidModel("it is nested too deeply", over_limit=True)
         is_array = self._take("[{") == "["
-        members = self._items(path, keep) if is_array else self._members(path, keep)
+        members = self._members(path, keep, "[]" if is_array else "{}")
         if take := self._streams.get(path):
             held = self._held
             for key, value in members:
@@ -157,41 +155,51 @@ class _Parser:
             return _unique(list(members)) if self._unique else dict(members)
         return [] if is_array else {}
 
-    def _members(self, path: Path, keep: bool) -> Iterator[tuple[Any, Any]]:
-        more = self._next() != "}" or not self._take("}")
+    def _members(self, path: Path, keep: bool, ends: str) -> Iterator[tuple[Any, Any]]:
+        """Of an object, or of an array with its indexes. `ends` are its two brackets."""
+        count, more = 0, self._next() != ends[1] or not self._take(ends[1])
         while more:
-            if self._next() != '"':
-                raise self._error("Expecting a name in double quotes")
-            key = self._scalar()
-            self._take(":")
+            key: Any = count
+            if ends == "{}":
+                if self._next() != '"':
+                    raise self._error("Expecting a name in double quotes")
+                key = self._scalar()
+                self._take(":")
             self._hold(keep)
-            yield key, self._value((*path, key), keep)
-            more = self._take(",}") == ","
+            value = self._value((*path, key if ends == "{}" else "*"), keep)
+            last = self._text[self._at - 1]
+            yield key, value
+            count, more = count + 1, self._take("," + ends[1]) == ","
+            if more and path not in self._passed and (run := self._run(ends, last, keep)):
+                yield from run.items() if ends == "{}" else enumerate(run, count)
+                count, more = count + len(run), self._take("," + ends[1]) == ","
 
-    def _items(self, path: Path, keep: bool) -> Iterator[tuple[Any, Any]]:
-        count, inner = 0, (*path, "*")
-        more = self._next() != "]" or not self._take("]")
-        while more:
-            self._next()
-            if run := _NUMBERS.match(self._text, self._at, self._at + _WINDOW):
-                try:
-                    values = json.loads(f"[{run[0]}]")
-                except json.JSONDecodeError as error:
-                    self._at += error.pos - 1
-                    raise self._error(error.msg) from None
-                self._at = run.end()
-                self._hold(keep * len(values))
-            else:
-                self._hold(keep)
-                values = [self._value(inner, keep)]
-            yield from enumerate(values, count)
-            count += len(values)
-            more = self._take(",]") == ","
+    def _run(self, ends: str, last: str, keep: bool) -> Any:
+        """A window of members in one call, on the guess that they end as the last one did."""
+        if self._dropped + self._at < self._guessed:
+            return None
+        self._next()
+        start, separator = self._at, last + "," if last in ']}"' else ","
+        self._guessed = self._dropped + start + _WINDOW
+        stop = self._text.rfind(separator, start, start + _WINDOW) + len(separator) - 1
+        try:
+            run, end = self._decode(ends[0] + self._text[start : max(start, stop)] + ends[1])
+        except json.JSONDecodeError:
+            return None
+        if run:
+            self._at, self._guessed = start + end - 2, 0
+            self._count(self._text, start, self._at, keep)
+        return run
+
+    def _count(self, text: str, start: int, end: int, keep: bool) -> None:
+        """Counting marks spares a walk through the values, and can only err upwards."""
+        if keep:
+            self._hold(sum(text.count(mark, start, end) for mark in ",[{"))
 
     def _hold(self, count: int) -> None:
         self._held += count
         if self._held > MAX_VALUES:
-            raise InvalidModel(f"it has over {MAX_VALUES:,} values")
+            raise InvalidModel(f"it has over {MAX_VALUES:,} values", over_limit=True)
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -204,22 +212,38 @@ def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def parse_yaml(data: Data) -> Any:
-    """Every scalar is a string, as written. Tags are ignored, and aliases are not copied."""
+    """Every scalar is a string, as written. Tags are ignored."""
     import yaml
 
     if len(data) > MAX_YAML_BYTES:
         raise InvalidModel(f"it has over {MAX_YAML_BYTES >> 20} MiB")
-    text, depth = bytes(data), 0
+    text = bytes(data)
     loader = yaml.CBaseLoader if yaml.__with_libyaml__ else yaml.BaseLoader
     try:
-        # Building the values recurses in C, so their depth is checked first.
-        for count, event in enumerate(yaml.parse(text, loader)):
-            depth += isinstance(event, yaml.CollectionStartEvent)
-            depth -= isinstance(event, yaml.CollectionEndEvent)
-            if depth > _MAX_YAML_DEPTH:
-                raise InvalidModel("it is nested too deeply")
-            if count > MAX_YAML_VALUES:
-                raise InvalidModel(f"it has over {MAX_YAML_VALUES:,} values")
+        _check_yaml_size(yaml.parse(text, loader))
         return yaml.load(text, loader)
     except yaml.YAMLError as error:
         raise InvalidModel(f"it is not valid YAML: {' '.join(str(error).split())[:300]}") from None
+
+
+def _check_yaml_size(events: Iterable[Any]) -> None:
+    """Building the values recurses in C, and whoever walks them meets each alias as a copy."""
+    import yaml
+
+    size, entered, anchors = 0.0, list[tuple[str | None, float]](), dict[str | None, float]()
+    for event in events:
+        if isinstance(event, yaml.AliasEvent):
+            size += anchors.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            anchors[event.anchor] = 1 + len(event.value) / 100
+            size += anchors[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            entered.append((event.anchor, size))
+            size += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = entered.pop()
+            anchors[anchor] = size - start
+        if len(entered) > _MAX_YAML_DEPTH:
+            raise InvalidModel("it is nested too deeply")
+        if size > MAX_YAML_VALUES:
+            raise InvalidModel(f"it has over {MAX_YAML_VALUES:,} values")

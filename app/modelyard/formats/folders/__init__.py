@@ -24,4 +24,4 @@ def annotate(model: Description, folder: Folder) -> None:
         mlflow.annotate(model, folder)
     cards.annotate(model, folder)
     adapters.annotate(model, folder)
-    folder.code += code.find(folder)
+    folder.code += list(code.find(folder))

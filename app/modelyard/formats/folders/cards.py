@@ -17,7 +17,8 @@ MAX_PROSE_BYTES = 32 << 10
 _OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*---[ \t]*(?=\r?\n)")
 _CLOSING = re.compile(rb"\n---[ \t]*(\r?\n|\Z)")
 _NULLS = ("null", "~")
-_MAX_TAGS = 100
+_MAX_ENTRIES = 100
+_MAX_LENGTH = 200
 
 
 def front_matter(data: Data) -> dict[str, Any]:
@@ -46,15 +47,16 @@ def annotate(model: Description, folder: Folder) -> None:
             folder.warnings.append(f"{path}: its front matter is not used, since {error.detail}")
 
     def values(key: str) -> list[str]:
-        return list(dict.fromkeys(each for each in texts(said.get(key)) if each not in _NULLS))
+        found = (each[:_MAX_LENGTH] for each in texts(said.get(key)) if each not in _NULLS)
+        return list(dict.fromkeys(found))[:_MAX_ENTRIES]
 
     licenses = values("license") or values("licence")
     if licenses == ["other"]:
         licenses = values("license_name") or licenses
     task = text(values("pipeline_tag")) or model.details.get("task")
     if path or task:
-        license = ", ".join(licenses).lower() or None
-        model.card = Card(license, task, values("tags")[:_MAX_TAGS], values("base_model"), path)
+        license = ", ".join(licenses).lower()[: 2 * _MAX_LENGTH] or None
+        model.card = Card(license, task, values("tags"), values("base_model"), path)
 
 
 def _find(model: Description, folder: Folder) -> str | None:

@@ -114,7 +114,8 @@ def _parts(models: list[Found], folder: Folder) -> list[Found]:
     for model in (lead, *others):
         main = model.files[0]
         exported = any(formats.get(at, model.format) != model.format for at in _holders(main))
-        marks = {_identity(main), model.files[-1]}
+        served = folder.above(main, "config.pbtxt")  # Triton serves each such folder by its name.
+        marks = {(served, _identity(main)), model.files[-1]}
         apart = model.auxiliary or isinstance(FORMATS[model.format], WritableFormat)
         if model is lead or not (apart or marks & seen or (exported and not declared)):
             parts.append(model)

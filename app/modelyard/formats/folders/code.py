@@ -3,10 +3,8 @@
 import posixpath
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 
-from modelyard.errors import InvalidModel
-from modelyard.formats.documents import parse_json
+from modelyard.formats.folders import mlflow
 from modelyard.formats.folders.folder import Folder, beside, mapping, text, texts
 
 # Servers run these by their names alone: Triton, SageMaker, Hugging Face's endpoints, torch.hub.
@@ -28,6 +26,8 @@ def find(folder: Folder) -> Iterator[str]:
             yield from (f"{path}: {each}" for each in _remote_classes(path, folder))
         elif name == "model_index.json":
             yield from (f"{path}: {each}" for each in _pipeline_classes(path, folder))
+        elif name == mlflow.NAME:
+            yield from (f"{path}: {each}" for each in mlflow.code(path, folder))
         elif name == "modules.json":
             yield from (f"{path}: {each}" for each in _module_classes(path, folder))
 
@@ -57,12 +57,11 @@ def _pipeline_classes(path: str, folder: Folder) -> Iterator[str]:
 
 
 def _module_classes(path: str, folder: Folder) -> Iterator[str]:
-    with suppress(InvalidModel):
-        listed = parse_json(folder.files[path].data)
-        for module in listed if isinstance(listed, list) else ():
-            name = text(mapping(module).get("type"))
-            if name and "path" in module and _is_foreign(name):
-                yield name
+    listed = folder.document(path)
+    for module in listed if isinstance(listed, list) else ():
+        name = text(mapping(module).get("type"))
+        if name and "path" in module and _is_foreign(name):
+            yield name
 
 
 def _is_foreign(name: str) -> bool:

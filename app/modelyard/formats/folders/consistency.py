@@ -59,6 +59,8 @@ def _check_labels(tensors: list[Tensor], config: dict[str, Any]) -> None:
 
 def _check_sizes(embedding: Tensor, tensors: list[Tensor], config: dict[str, Any]) -> None:
     sizes = {size for tensor in tensors for size in tensor.shape}
+    added = (value for key, value in config.items() if "vocab" in key and type(value) is int)
+    sizes |= {embedding.shape[0] - value for value in added}  # As with additional_vocab_size.
     for key, size in (*_first(config, ("vocab_size",)), *_first(config, _WIDTHS)):
         stated = key == "vocab_size" or embedding.shape[1] in config.values()
         if size not in sizes or not stated:

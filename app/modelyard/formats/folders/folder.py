@@ -3,7 +3,7 @@
 import posixpath
 from bisect import bisect_left
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 from blake3 import blake3
@@ -25,7 +25,7 @@ class Folder:
         """Those that were let pass as warnings."""
         self._tolerant = tolerant
         self._paths = sorted(files)
-        self._parsed: tuple[str, dict[str, Any]] = "", {}
+        self._parsed: tuple[str, Any] = "", None
 
     @contextmanager
     def judging(self, *, tolerant: bool = False) -> Iterator[None]:
@@ -38,15 +38,21 @@ class Folder:
             self.faults.append(error)
             self.warnings.append(error.detail)
 
-    def settings(self, path: str | None) -> dict[str, Any]:
-        """The JSON object in a file; empty if there is no such file, or no such object."""
+    def document(self, path: str | None) -> Any:
+        """The JSON in a file. None if there is no such file, or it is no JSON."""
         if path is None or path not in self.files:
-            return {}
+            return None
         if path != self._parsed[0]:  # Only the last is kept, which bounds the memory.
-            self._parsed = path, {}
-            with suppress(InvalidModel):
-                self._parsed = path, mapping(parse_json(self.files[path].data))
+            self._parsed = path, None
+            try:
+                self._parsed = path, parse_json(self.files[path].data)
+            except InvalidModel as error:
+                if "over_limit" in error.facts:  # A loader would read it all the same.
+                    self.code.append(f"{path}: not known, since {error.detail}")
         return self._parsed[1]
+
+    def settings(self, path: str | None) -> dict[str, Any]:
+        return mapping(self.document(path))
 
     def under(self, path: str) -> list[str]:
         """The file at this path, or all files in the folder there."""

@@ -58,11 +58,10 @@ def _components(pipeline: dict[str, Any]) -> Iterator[str]:
 
 
 def _modules(path: str, folder: Folder) -> Iterator[str]:
-    with suppress(InvalidModel):
-        listed = parse_json(folder.files[path].data) if path in folder.files else []
-        for module in listed if isinstance(listed, list) else ():
-            if isinstance(name := mapping(module).get("path"), str) and name:
-                yield beside(path, name)
+    listed = folder.document(path)
+    for module in listed if isinstance(listed, list) else ():
+        if isinstance(name := mapping(module).get("path"), str) and name:
+            yield beside(path, name)
 
 
 def _is_transformers(config: dict[str, Any]) -> bool:

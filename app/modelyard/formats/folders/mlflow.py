@@ -16,10 +16,10 @@ from modelyard.formats.documents import parse_json, parse_yaml
 from modelyard.formats.folders.folder import MAX_LISTED, Folder, beside, mapping, text
 from modelyard.formats.naming import printable
 
-_NAME = "MLmodel"
+NAME = "MLmodel"
 _MODEL_KEYS = (
     *("model_path", "data", "pickled_model", "model_data", "python_model", "saved_model_dir"),
-    *("model_binary", "serialized_explainer"),
+    *("model_binary", "serialized_explainer", "peft_adaptor"),
 )
 _COLUMN_TYPES = {
     "boolean": "bool",
@@ -42,7 +42,7 @@ class MLflow(Format):
     has_graph = False
 
     def recognises(self, file: File) -> bool:
-        return posixpath.basename(file.path) == _NAME
+        return posixpath.basename(file.path) == NAME
 
     def read(self, own: Sequence[File], files: Mapping[str, File]) -> list[Found]:
         folder = Folder(files)
@@ -61,7 +61,7 @@ def _describe(path: str, folder: Folder, _: InputShapes) -> Description:
         each for name in (*names, *_scripts(flavors)) for each in folder.under(beside(path, name))
     }
     digests = {
-        each.removeprefix(path.removesuffix(_NAME)): blake3(folder.files[each].data).hexdigest()
+        each.removeprefix(path.removesuffix(NAME)): blake3(folder.files[each].data).hexdigest()
         for each in sorted(found)
     }
     sources = (text(flavor.get("source_model_name")) for flavor in flavors.values())
@@ -83,32 +83,33 @@ def _scripts(flavors: dict[str, Any]) -> set[str]:
 
 def places(main: str, folder: Folder) -> list[str]:
     """Where the models lie that the nearest MLmodel loads."""
-    if path := folder.above(main, _NAME):
+    if path := folder.above(main, NAME):
         with suppress(InvalidModel):  # `annotate` reports it.
             return [beside(path, name) for name in _model_files(_read(path, folder))]
     return []
 
 
 def annotate(model: Description, folder: Folder) -> None:
-    path = folder.above(model.files[0], _NAME)
-    if path is None:
-        return
-    document = _read(path, folder)
-    flavors = document["flavors"]
-    folder.code += (f"{path}: {name}" for name in _code(flavors))
-    named = {beside(path, name) for name in (*_model_files(document), *_other_files(flavors))}
-    # One that lies above the folders of other models speaks only for its own.
-    if not all(folder.above(each, _NAME) == path for each in model.files):
-        return
-    with blaming(path):
+    paths = {folder.above(each, NAME) for each in model.files}
+    for path in sorted(filter(None, paths)):
+        document = _read(path, folder)
+        names = (*_model_files(document), *_other_files(document["flavors"]))
+        named = {beside(path, name) for name in names}
         if missing := sorted(name for name in named if not folder.under(name)):
             raise InvalidModel(
-                f"it names {sample(missing)}, which is missing", missing_files=missing[:MAX_LISTED]
+                f"{path}: it names {sample(missing)}, which is missing",
+                missing_files=missing[:MAX_LISTED],
             )
+        if len(paths) == 1:  # Otherwise it speaks of only a part.
+            _apply(document, path, model)
+
+
+def _apply(document: dict[str, Any], path: str, model: Description) -> None:
+    with blaming(path):
         signature = mapping(document.get("signature"))
         with blaming("its signature"):
             inputs, outputs = (_ports(signature.get(f"{k}s"), k) for k in ("input", "output"))
-    model.details["flavors"] = sorted(map(printable, flavors))[:MAX_LISTED]
+    model.details["flavors"] = sorted(map(printable, document["flavors"]))
     if inputs is not None:
         model.inputs, model.outputs, model.declared = inputs, outputs, True
 
@@ -122,6 +123,8 @@ def _read(path: str, folder: Folder) -> dict[str, Any]:
         flavors = mapping(document.get("flavors"))
         if not flavors or not all(isinstance(each, dict) for each in flavors.values()):
             raise InvalidModel("it lists no flavors, or one is cut short")
+        if any("<<" in each for each in (document, flavors, *flavors.values())):
+            raise InvalidModel("it uses YAML's merge key, which MLflow never writes")
         if len(flavors) > MAX_LISTED:
             raise InvalidModel(f"it lists over {MAX_LISTED} flavors")
     return document
@@ -151,12 +154,20 @@ def _other_files(flavors: dict[str, Any]) -> Iterator[str]:
     yield from _scripts(flavors)
 
 
-def _code(flavors: dict[str, Any]) -> Iterator[str]:
+def code(path: str, folder: Folder) -> Iterator[str]:
+    try:
+        flavors = _read(path, folder)["flavors"]
+    except InvalidModel as error:
+        yield f"not known, since {error.detail.removeprefix(f'{path}: ')}"
+        return
     for flavor in flavors.values():
         for module in _given(flavor.get("loader_module")):
             if not module.startswith("mlflow."):
                 yield f"the loader {module}"
-        yield from (f"the code in {name}" for name in _given(flavor.get("code")))
+        # Here a null cannot be told from a folder that is called so.
+        name = text(flavor.get("code"))
+        if name and (name not in _NULLS or folder.under(beside(path, name))):
+            yield f"the code in {name}"
     yield from (f"the script {name}" for name in sorted(_scripts(flavors)))
 
 

@@ -17,6 +17,7 @@ from modelyard.formats.onnx.layers import Layers
 from modelyard.formats.onnx.structure import Structure
 
 _MAX_METADATA = 100
+_MAX_LABELS_LENGTH = 1 << 20
 _LABEL_KEYS = re.compile(
     r"(class|label)[-_ ]?(names|labels|map|list)|names|labels|classes|id2label"
 )
@@ -49,7 +50,7 @@ def describe(structure: Structure, input_shapes: InputShapes = ()) -> Descriptio
         "metadata": {printable(each.key): _shown(each.value) for each in metadata},
     }
     if labels := [each.value for each in metadata if _LABEL_KEYS.fullmatch(str(each.key).lower())]:
-        details["labels"] = _labels(str(labels[0]))
+        details["labels"] = _labels(str(labels[0][:_MAX_LABELS_LENGTH]))
     return Description(
         format="onnx",
         files=structure.files,
