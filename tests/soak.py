@@ -1,4 +1,4 @@
-"""Pushes, pulls, alias moves, deletes and collection at once, through kills, outages and bit flips.
+"""Pushes, pulls, alias moves, packing and deletes at once, through kills, outages and bit flips.
 
     python -m tests.soak postgres --faults 100 --seed 1
 
@@ -20,12 +20,15 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict
 
 import httpx
+import numpy as np
 import safetensors.numpy
 
 from modelyard.catalog import tables
 from modelyard.catalog.database import Database
 from modelyard.errors import Unavailable
 from modelyard.formats import File, cutting, inspect
+from modelyard.packing import choice
+from modelyard.packing.codec import Base
 from modelyard.store.blobs import open_store
 from tests.support.admin import flip_digit
 from tests.support.messages import matrices
@@ -34,7 +37,13 @@ from tests.support.registry import Api
 
 CLIENTS = 4
 # Few distinct tensors, so that pushes keep wanting the chunks that collection is removing.
-TENSORS = matrices(0, *[(130, 130)] * 12, (1500, 1500))
+# Each has near twins, so that it is stored as a difference, and its base is purged under it.
+TENSORS = [
+    [base + noise * np.float32(scale) for scale in (0, 1e-5, 2e-5)]
+    for base, noise in zip(
+        *(matrices(seed, *[(130, 130)] * 4, (1500, 1500)) for seed in (0, 1)), strict=True
+    )
+]
 
 
 class Client:
@@ -44,7 +53,7 @@ class Client:
         self.model, self.random = f"/models/team/net{index}", random.Random(f"{seed} {index}")
         self.apis = [Api(replica.url) for replica in replicas]
         self.live, self.trashed = {}, {}  # Acknowledged, by number: the file's SHA-256.
-        self.prod = None
+        self.prod, self.earlier = None, []
         self.numbers, self.sent, self.counts = set(), set(), Counter()
 
     def run(self, stopping):
@@ -66,10 +75,9 @@ class Client:
                 time.sleep(0.05)
 
     def push(self, api):
-        chosen = self.random.sample(TENSORS, self.random.randint(1, 3))
-        data = safetensors.numpy.save(
-            {str(n): t for n, t in enumerate(chosen)}, {"n": str(self.random.random())}
-        )
+        chosen = self.random.sample(range(len(TENSORS)), self.random.randint(1, 3))
+        tensors = {str(index): self.random.choice(TENSORS[index]) for index in chosen}
+        data = safetensors.numpy.save(tensors, {"n": str(self.random.random())})
         digest = hashlib.sha256(data).hexdigest()
         self.sent.add(digest)
         if self.random.random() < 0.5:
@@ -87,7 +95,11 @@ class Client:
         begun = api.post(f"{self.model}/uploads", json={"layout": asdict(plan.layout)})
         path = f"{self.model}/uploads/{begun.raise_for_status().json()['id']}"
         for digest in begun.json()["missing"]:
-            sent = api.put(f"{path}/chunks/{digest}", content=b"".join(plan.parts[digest]))
+            data = b"".join(plan.parts[digest])
+            packed = choice.pack(digest, data, None, self.earlier)
+            self.earlier = [Base(digest, data), *self.earlier[:7]]
+            route = f"{path}/{'packed' if packed else 'chunks'}/{digest}"
+            sent = api.put(route, content=packed or data)
             if sent.status_code in (404, 409) or not sent.raise_for_status():
                 return None
         for _ in range(20):
@@ -218,6 +230,7 @@ def soak(setup, faults, seed):
             "TRASH_DAYS": 2e-6,
             "UPLOAD_HOURS": 1e-3,
             "BACKEND_TIMEOUT": 2,
+            "PACK_AFTER_SECONDS": 0,
         }
         environment = {f"MODELYARD_{name}": str(value) for name, value in limits.items()}
         services = []
@@ -256,9 +269,10 @@ def soak(setup, faults, seed):
         print(whole, "versions are whole")
         assert admin(environment, "check", "--deep")["problems"] == []
 
+        store = open_store(environment.get("MODELYARD_STORAGE_URL") or str(data_dir / "store"))
+        print(len(list(store.list("bases/"))), "chunks are or were stored as differences")
         verify_rebuild(environment, clients[0].apis[0], replicas[0].folder / "rebuilt")
         print("a rebuild from the store alone gives the same versions and aliases")
-        store = open_store(environment.get("MODELYARD_STORAGE_URL") or str(data_dir / "store"))
         api = clients[0].apis[0]
 
         def emptied():
@@ -266,7 +280,7 @@ def soak(setup, faults, seed):
                 api.delete(f"/models/{model['name']}/aliases/prod")
                 api.delete(f"/models/{model['name']}")
             time.sleep(0.3)
-            return not any(store.list("chunks/")) and not any(store.list("tmp/"))
+            return not any(any(store.list(prefix)) for prefix in ("chunks/", "tmp/"))
 
         wait_until(emptied, 60 + whole / 10)  # Each gets a mark and a tombstone in the store.
         assert not any('"exception"' in replica.log() for replica in replicas), replicas[0].log()

@@ -1,3 +1,5 @@
+import itertools
+import re
 import struct
 
 import ml_dtypes
@@ -13,6 +15,7 @@ from modelyard.packing import choice, codec, header
 from modelyard.packing.blocks import Block
 from modelyard.packing.codec import Base
 from modelyard.packing.header import Flag, Header
+from tests.support.programs import ROOT
 
 DIGEST = "ab" * 32
 FLAGS = [Flag(bits) for bits in range(8)]
@@ -108,3 +111,16 @@ def test_a_malformed_payload_is_a_value_error(payload, size, width, flags):
     except ValueError:
         return
     assert len(plain) == size
+
+
+@pytest.mark.parametrize("width", [1, 2, 4, 8])
+def test_the_manuals_own_reader_agrees(tmp_path, width):
+    script = re.search(r"```python\n(.*?)```", (ROOT / "docs/storage.md").read_text(), re.DOTALL)
+    manual = {"__name__": "manual"}
+    exec(script[1], manual)
+    base, data = (weights(seed, np.float32, 150_000).tobytes() + b"odd" for seed in range(2))
+    (tmp_path / "ab").mkdir()
+    (tmp_path / "ab/ab-base").write_bytes(base)
+    for flags, named in itertools.product(FLAGS, (None, Base("ab-base", base))):
+        (tmp_path / "ab" / DIGEST).write_bytes(codec.pack(DIGEST, data, width, flags, named))
+        assert manual["read_chunk"](tmp_path, DIGEST) == data

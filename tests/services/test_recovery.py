@@ -185,7 +185,7 @@ def test_moving_to_postgres_and_s3_keeps_aliases_tokens_and_history(
 
 def test_a_server_older_than_its_store_refuses_to_start(environment):
     with running(Settings()) as registry:
-        registry.ctx.store.put("modelyard.json", [b'{"format": 2}'])
+        registry.ctx.store.put("modelyard.json", [b'{"format": 3}'])
     with pytest.raises(RuntimeError, match="newer Modelyard"), Server(environment):
         pass
 

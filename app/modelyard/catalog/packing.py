@@ -115,7 +115,7 @@ def next_version(db: Connection, due_before: datetime) -> tuple[int, datetime] |
 
 
 def put_off(tx: Connection, version_id: int, due: datetime, until: datetime | None) -> bool:
-    """False if another server has taken the version since it was due. None means that it is done."""
+    """False if another server has taken the version meanwhile. `until` is None once it is done."""
     taken = versions.update().filter_by(id=version_id, pack_at=due).values(pack_at=until)
     return tx.execute(taken).rowcount > 0
 

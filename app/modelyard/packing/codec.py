@@ -43,7 +43,7 @@ _coders = _Coders()
 
 def pack(digest: str, data: Data, width: int, flags: Flag, base: Base | None = None) -> bytes:
     """A base has the same size as the data."""
-    flags = flags if base else flags & ~Flag.GROUPED
+    flags = flags if base and width > 1 else flags & ~Flag.GROUPED
     header = Header(digest, len(data), width, flags, base.name if base else None)
     coder = _coders.weights if flags & Flag.FLOAT else _coders.general
     payload: list[Data] = []
@@ -156,7 +156,7 @@ def _ordered(values: _Array) -> _Array:
 
 def _by_exponent(base: _Array) -> _Array:
     """A change of a given size is more steps for a small value than for a large one."""
-    return (_rotate_left(base) >> 8 * base.itemsize - 8).astype(np.uint8).argsort(kind="stable")
+    return (base << 1 >> 8 * base.itemsize - 8).astype(np.uint8).argsort(kind="stable")
 
 
 def _subtract(values: _Array, base: _Array, flags: Flag) -> _Array:
