@@ -6,6 +6,8 @@ from fastapi import APIRouter, Query, Response
 
 from modelyard.api.dependencies import VERSION, Caller, Ctx, Hex, Name, Ref
 from modelyard.api.sending import version_headers
+from modelyard.api.streaming import AdmittedResponse
+from modelyard.domain.chunks import CHUNK_SIZE
 from modelyard.packing.blocks import Packing
 from modelyard.packing.header import MEDIA_TYPE
 from modelyard.services.packing import downloads
@@ -29,15 +31,21 @@ def get_packing(ctx: Ctx, actor: Caller, name: Name, ref: Ref, response: Respons
     response_class=Response,
     responses={200: {"description": "The chunk", "content": {MEDIA_TYPE: _BYTES, _PLAIN: _BYTES}}},
 )
-def get_packed_chunk(
+async def get_packed_chunk(
     ctx: Ctx,
     actor: Caller,
     name: Name,
     ref: Ref,
     digest: Hex,
-    base: Annotated[str | None, Query(pattern="^[0-9a-f]{64}$", description="A chunk that you hold.")] = None,
+    base: Annotated[
+        str | None, Query(pattern="^[0-9a-f]{64}$", description="A chunk that you hold.")
+    ] = None,
     repack: Annotated[bool, Query(description="Pack it now if it is stored otherwise.")] = False,
 ) -> Response:
     """One of the version's chunks. The content type says whether it is packed."""
-    data, packed = downloads.chunk(ctx, actor, name, ref, digest, base, repack)
-    return Response(data, media_type=MEDIA_TYPE if packed else _PLAIN)
+
+    def make() -> Response:
+        data, packed = downloads.chunk(ctx, actor, name, ref, digest, base, repack)
+        return Response(data, media_type=MEDIA_TYPE if packed else _PLAIN)
+
+    return AdmittedResponse(ctx.memory.clients.claim(actor.name, CHUNK_SIZE), make)

@@ -23,7 +23,9 @@ WORKING_BYTES = 5 * CHUNK_SIZE
 """For a chunk and a base, each plain and packed, and the chain below one of them."""
 
 
-def blocks_of(ctx: Context, user: str, version_id: int, *, patient: bool = False) -> dict[str, Block]:
+def blocks_of(
+    ctx: Context, user: str, version_id: int, *, patient: bool = False
+) -> dict[str, Block]:
     """By the names of the version's chunks."""
     with ctx.db.read() as db:
         cost = costs.of_rows(inventory.count(db, version_id))
@@ -48,7 +50,13 @@ def describe(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> tuple[Loc
 
 
 def chunk(
-    ctx: Context, actor: Actor, name: ModelName, ref: Ref, digest: str, base: str | None, repack: bool
+    ctx: Context,
+    actor: Actor,
+    name: ModelName,
+    ref: Ref,
+    digest: str,
+    base: str | None,
+    repack: bool,
 ) -> tuple[Plain, bool]:
     """The bytes, and whether they are packed. `base` is a chunk that the client holds."""
     with ctx.db.read() as db:
@@ -59,7 +67,7 @@ def chunk(
     if (found := _by_digest(ctx, actor.name, version).get(digest)) is None:
         raise NotFound(f"{version} has no such chunk", missing="chunk")
     stored_name, block = found
-    with ctx.memory.work.claim(actor.name, WORKING_BYTES):
+    with ctx.memory.sending.claim(actor.name, WORKING_BYTES):
         with suppress(DamagedData):  # It is reported below.
             stored = chunks.peek(ctx.store, name.namespace, stored_name)
             wanted = [held.name] if held and repack else [None, held and held.name]
@@ -69,6 +77,8 @@ def chunk(
         if not repack:
             return plain, False
         with suppress(DamagedData):
-            bases = [Base(held.name, chunks.get(ctx.store, name.namespace, held.name))] if held else []
+            bases = (
+                [Base(held.name, chunks.get(ctx.store, name.namespace, held.name))] if held else []
+            )
         packed = choice.pack(digest, plain, block, bases)
     return packed or plain, packed is not None
