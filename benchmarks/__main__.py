@@ -4,16 +4,17 @@ import argparse
 import itertools
 import os
 import shutil
+import statistics
 import tempfile
 import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmarks import models
+from benchmarks import links, models
 from benchmarks.contenders import MLflow, Modelyard, memory, rate
 from benchmarks.floor import Floor
-from benchmarks.timing import heading, in_turns, ms, row, seconds, warm_memory
+from benchmarks.timing import all_turns, heading, in_turns, ms, row, seconds, warm_memory
 from tests.support.programs import Minio, Postgres
 
 MODELS, VERSIONS = 1000, 100
@@ -30,9 +31,12 @@ def compare(title, contenders, runs, prepare, *, large=False):
             warm_memory()
         return seconds(call)
 
-    ours, theirs, *floor = in_turns(contenders, runs, measure)
+    times = all_turns(contenders, runs, measure)
+    ours, theirs, *floor = map(statistics.median, times)
+    ratios = [b / a for a, b in zip(*times[:2], strict=True)]
+    ratio = f"{theirs / ours:.1f}x ({min(ratios):.1f} to {max(ratios):.1f})"
     best = f"{ms(floor[0])}, {theirs / floor[0]:.1f}x" if floor else ""
-    row(title, ms(ours), ms(theirs), f"{theirs / ours:.1f}x", best)
+    row(title, ms(ours), ms(theirs), ratio, best)
 
 
 def transfers(contenders, runs, folder):
@@ -100,13 +104,15 @@ PARTS = {part.__name__: part for part in (small, transfers, clients, catalog)}
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--mlflow", required=True, help="the mlflow program")
-    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--workers", type=int, default=2)
-    parser.add_argument("--parts", nargs="+", choices=PARTS, default=list(PARTS))
+    parser.add_argument("--parts", nargs="+", choices=[*PARTS, "links"], default=[*PARTS, "links"])
     parser.add_argument("--setups", nargs="+", choices=["folder", "s3"], default=["folder", "s3"])
+    links.add_arguments(parser)
     args = parser.parse_args()
+    parts = [PARTS[name] for name in args.parts if name in PARTS]
 
-    for setup in args.setups:
+    for setup in args.setups if parts else ():
         with ExitStack() as stack:
             folder, places = Path(stack.enter_context(tempfile.TemporaryDirectory())), [()] * 3
             if setup == "s3":
@@ -119,13 +125,15 @@ def main():
             ]
             title = "PostgreSQL and MinIO" if setup == "s3" else "SQLite and a folder"
             heading(title, "Modelyard", "MLflow", "Ratio", "Floor")
-            for part in args.parts:
-                PARTS[part](contenders, args.runs, folder)
+            for part in parts:
+                part(contenders, args.runs, folder)
             time.sleep(3)
             ours, theirs = map(memory, contenders[:2])
             row(
                 "Server memory", f"{ours:,.0f} MB", f"{theirs:,.0f} MB", f"{theirs / ours:.1f}x", ""
             )
+    if "links" in args.parts:
+        links.run(args)
 
 
 if __name__ == "__main__":

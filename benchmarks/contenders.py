@@ -45,6 +45,8 @@ def hundred(response, key):
 class Modelyard(Server):
     def __init__(self, workers, database=None, store=None, s3=()):
         settings = {"MODELYARD_DATABASE_URL": database or "", "MODELYARD_STORAGE_URL": store or ""}
+        # Background work would fall into the turns of the others.
+        settings |= {"MODELYARD_PACK_AFTER_SECONDS": "86400", "MODELYARD_SCRUB_RATE": "0"}
         super().__init__(settings | dict(s3), workers)
         self.api = f"{self.url}/api/v1"
         self.http = httpx.Client(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=600)
@@ -61,6 +63,13 @@ class Modelyard(Server):
 
     def seed(self, models, versions):
         seeding.modelyard(self.database, models, versions)
+
+    def stored_after_packing(self, name):
+        """The bytes that the model's namespace takes in the store."""
+        command, environment = [*self.program, "admin", "gc"], os.environ | self.environment
+        subprocess.run(command, cwd=self.folder, env=environment, check=True, capture_output=True)
+        usage = self.http.get(f"{self.api}/namespaces/{name.partition('/')[0]}/usage")
+        return usage.raise_for_status().json()["stored_bytes"]
 
     def list_models(self):
         hundred(self.http.get(f"{self.api}/models?limit=100"), "items")

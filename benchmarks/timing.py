@@ -20,12 +20,16 @@ def warm_memory():
 
 
 def in_turns(contenders, runs, measure):
-    """The median of `measure(contender)` for each. The first turn only warms up."""
+    return list(map(statistics.median, all_turns(contenders, runs, measure)))
+
+
+def all_turns(contenders, runs, measure):
+    """The results of `measure(contender)` for each. The first turn only warms up."""
     found = {each: [] for each in contenders}
     for turn in range(runs + 1):
         for each in contenders[:: -1 if turn % 2 else 1]:
             found[each].append(measure(each))
-    return [statistics.median(values[1:]) for values in found.values()]
+    return [values[1:] for values in found.values()]
 
 
 def ms(value):

@@ -12,7 +12,7 @@ from modelyard.runtime.admission import Budget
 _trim = getattr(ctypes.CDLL(None), "malloc_trim", None)
 _set_option = getattr(ctypes.CDLL(None), "mallopt", None)
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
-_FEW_OBJECTS = 1_500_000  # An idle server has a third of these.
+_FEW_OBJECTS = 1_000_000  # An idle server has half of these.
 
 
 def share_heap() -> None:
