@@ -1,5 +1,8 @@
 """A gate means what it says."""
 
+import os
+import pickle
+
 import pytest
 
 from tests.support.messages import distinct_model
@@ -57,3 +60,31 @@ def test_a_rule_can_be_written_with_the_signs_of_mathematics(local, rule):
     local.call("PUT", f"{M}/gates/prod", metrics=[rule])
     assert "no worse" in problem(local.push(distinct_model(1), metric="f1=0.5", alias="prod"), 409)
     local.publish(distinct_model(1), metric="f1=0.95", alias="prod")
+
+
+def carded(license):
+    return {
+        "model.bigdl": distinct_model(0),
+        "README.md": f"---\nlicense: {license}\n---\n".encode(),
+    }
+
+
+def test_a_licence_rule_allows_only_the_licences_that_it_names(local):
+    local.call("PUT", "/namespaces/team")
+    local.call("PUT", "/namespaces/team/gates/prod", licenses=["MIT", "apache-2.0"])
+    for files in (carded("cc-by-nc-4.0"), carded("[mit, gpl-3.0]"), distinct_model(0)):
+        assert "license:" in problem(local.push(files, alias="prod"), 409, "gate_failed")
+    local.publish(carded("Apache-2.0"), alias="prod")
+
+
+def test_no_code_refuses_what_would_run_and_what_nobody_read(local):
+    local.call("PUT", "/namespaces/team")
+    local.call("PUT", "/namespaces/team/gates/prod", no_code=True)
+    model = {"model.bigdl": distinct_model(0)}
+    for beside, cause in (
+        ({"extra.pkl": pickle.dumps(os.getcwd)}, "getcwd"),
+        ({"modeling.py": b"print(1)"}, "modeling.py"),
+        ({"weights.engine": bytes(range(256))}, "weights.engine"),
+    ):
+        assert cause in problem(local.push(model | beside, alias="prod"), 409, "gate_failed")
+    local.publish(model | {"labels.pkl": pickle.dumps(["cat", "dog"])}, alias="prod")

@@ -1,5 +1,6 @@
 """Chunks that cross the network packed."""
 
+import time
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
@@ -45,7 +46,9 @@ async def get_packed_chunk(
     """One of the version's chunks. The content type says whether it is packed."""
 
     def make() -> Response:
+        started = time.perf_counter()
         data, packed = downloads.chunk(ctx, actor, name, ref, digest, base, repack)
-        return Response(data, media_type=MEDIA_TYPE if packed else _PLAIN)
+        timing = {"Server-Timing": f"pack;dur={1000 * (time.perf_counter() - started):.1f}"}
+        return Response(data, headers=timing, media_type=MEDIA_TYPE if packed else _PLAIN)
 
     return AdmittedResponse(ctx.memory.clients.claim(actor.name, CHUNK_SIZE), make)

@@ -16,6 +16,7 @@ from modelyard.domain.preconditions import UNCONDITIONAL, Precondition
 from modelyard.domain.promotion import Approval
 from modelyard.errors import Forbidden, NotFound
 from modelyard.runtime.context import Context
+from modelyard.services.access.changes import changing_access
 from modelyard.services.versions import queries
 
 
@@ -27,7 +28,7 @@ def approve(
     comment: str,
     expected: Precondition = UNCONDITIONAL,
 ) -> list[Approval]:
-    with ctx.db.write() as tx:
+    with changing_access(ctx, actor) as tx:  # Or it could slip past the removal of its giver.
         located = queries.lock(tx, actor, Role.WRITER, name, ref)
         expected.check(str(located), version := versions.load_one(tx, located.id))
         if actor.kind != "person":
