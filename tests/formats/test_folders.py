@@ -245,6 +245,7 @@ def pipeline(rows):
         "model_index.json": b'{"unet": ["diffusers", "UNet"], "vae": ["diffusers", "Vae"]}',
         "all-in-one.safetensors": weights(50),
         "vae/diffusion_pytorch_model.safetensors": weights(1),
+        "vae/diffusion_pytorch_model.fp16.safetensors": weights(1),
         "unet/diffusion_pytorch_model.safetensors": weights(rows),
         "unet/diffusion_pytorch_model.fp16.safetensors": weights(2),
     }
@@ -263,6 +264,7 @@ def test_the_parts_of_a_pipeline_are_one_model():
     assert (
         formats.inspect(opened(pipeline(3)), stored=found.chosen).fingerprint == found.fingerprint
     )
+    assert not any("fp16" in path for path in found.chosen)
     changed = diff(pipeline(3), pipeline(4))
     assert (changed.same_model, [each.name for each in changed.tensors]) == (
         False,

@@ -77,6 +77,8 @@ def choose(
         raise _not_there(models, folder, format, primary)
     if stored is not None:
         return [min(fitting, key=lambda model: model.format not in _FIRST_FORMATS)]
+    # Of two that are equal so far, the longer name is that of a variant.
+    fitting.sort(key=lambda each: (_preference(each, folder), len(each.files[0])))
     return fitting[:1] if primary or not fitting[1:] else _parts(fitting, folder)
 
 
