@@ -7,6 +7,7 @@ import pytest
 
 from modelyard.domain.description import Port
 from modelyard.errors import InvalidModel
+from modelyard.formats.tensorflow import table
 from tests.support import models
 from tests.support.corpus import describe, inspect
 
@@ -43,6 +44,13 @@ def test_every_flipped_bit_of_the_variables_is_refused(path):
 def test_a_missing_file_is_named(path):
     with pytest.raises(InvalidModel, match=f"{path} is missing"):
         describe({name: data for name, data in SAVED.items() if name != path})
+
+
+def test_an_index_block_may_be_compressed():
+    # By Snappy's description: a literal "xab", a copy of 4 from 2 back, and one of 3 from 7 back.
+    packed = b"\x0a\x08xab\x01\x02\x0a\x07\x00\x01"
+    data = memoryview(packed + table.checksum([packed]).to_bytes(4, "little"))
+    assert table._block(data, 0, len(packed) - 1) == b"xabababxab"
 
 
 def test_a_checkpoint_without_a_graph():

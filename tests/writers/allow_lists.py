@@ -28,6 +28,7 @@ PLAIN = {
     "numpy": "dtype matrix ndarray bool_ mean median sum",
     "numpy.core.multiarray": "_reconstruct scalar",
     "numpy.core.numeric": "_frombuffer",
+    "numpy.matrixlib.defmatrix": "matrix",
     "numpy.ma": "MaskedArray",
     "numpy.ma.core": "MaskedArray _mareconstruct",
     "numpy.random._pickle": "__bit_generator_ctor __generator_ctor __randomstate_ctor",

@@ -1,6 +1,7 @@
 """Element types, by the names that the catalog shows."""
 
 from functools import cache
+from importlib.util import find_spec
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,6 +70,8 @@ def numpy(dtype: str) -> np.dtype[Any]:
         return np.dtype(np.float32)
     if is_text(dtype):
         return np.dtype(object)  # Elements are `bytes`; a string's are UTF-8.
+    if dtype == "bfloat16" and not find_spec("ml_dtypes"):  # A light client only hashes them.
+        return np.dtype(np.uint16)
     if dtype in PACKED_BITS or dtype in _EXTENDED.split():
         import ml_dtypes  # It takes longer to load than most models do to inspect.
 

@@ -18,6 +18,7 @@ _START = re.compile(
     rb"|ccopy_reg\n_reconstructor\n",
     re.DOTALL,
 )
+_FIRST = re.compile(rb"[\x80\x88-\x8f(})\]cBCFGIJKLMNSTUVX]")  # Opcodes that need no stack.
 _PROTOCOL = re.compile(rb"\x80[\x02-\x05]")
 _OLDER = re.compile(rb"\([dlicIS]|[}\]]q|c[\w.]+\n\w+\n|[SVIFL].*\n(p[01]\n)?\.|N\.\Z")
 
@@ -35,7 +36,7 @@ class Pickle(Format):
             head = compression.peek(codec, file.data)
             if named and not head:
                 return True
-        return bool(_START.match(head) or (named and (_PROTOCOL.match(head) or _OLDER.match(head))))
+        return bool(_START.match(head) or (named and _FIRST.match(head)))
 
     def extension_for(self, file: File) -> str:
         return ".skops" if file.head(4) == archives.SIGNATURE else ".pkl"

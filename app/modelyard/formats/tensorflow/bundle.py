@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from modelyard.domain.description import Placement, TensorRole
@@ -12,13 +12,10 @@ from modelyard.formats.base import MAX_TENSORS, Data, File, blaming, check_shape
 from modelyard.formats.modules import Entry
 from modelyard.formats.naming import UniqueNames, printable
 from modelyard.formats.regions import Region
+from modelyard.formats.tensorflow import table
 from modelyard.formats.tensorflow.messages import Message
 from modelyard.formats.wire import Scanner
 
-MAGIC = (0xDB4775248B80FB57).to_bytes(8, "little")
-
-_FOOTER = 48
-_MAX_KEY = 4000
 _MAX_STRINGS = 10_000_000
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
 _SUFFIX = "/.ATTRIBUTES/VARIABLE_VALUE"
@@ -26,7 +23,7 @@ _OPTIMIZER = re.compile(
     r"\.OPTIMIZER_SLOT|(^|[/_])optimizer/|^beta[12]_power"
     r"|/(Ada(m|max|grad|delta)|Momentum|RMSProp|Ftrl|adam_[mv])(_[0-9]+)?$"
 )
-_BUFFER = re.compile(r"moving_(mean|variance)|ExponentialMovingAverage|keras_api/metrics")
+_BUFFER = re.compile(r"moving_(mean|variance)|ExponentialMovingAverage|metrics/|learning_rate")
 
 
 class Bundle(NamedTuple):
@@ -36,7 +33,7 @@ class Bundle(NamedTuple):
 
 def read(index: File, files: Mapping[str, File]) -> Bundle:
     with blaming(index.path):
-        rows = _rows(index.data)
+        rows = table.rows(index.data)
         key, header = next(rows, (b"?", Message.of(memoryview(b""))))
         if key or not 0 < (count := header.integer(1)) < 100_000:
             raise InvalidModel("it is damaged: it has no header")
@@ -97,7 +94,7 @@ def _place(tensor: _Stored) -> Placement | None:
                 raise InvalidModel("it is damaged: its size does not fit its shape")
         else:
             return None
-        if not region.file.verified and _checksum(pieces) != checksum:
+        if not region.file.verified and table.checksum(pieces) != checksum:
             raise InvalidModel("it is damaged: its values do not match their checksum")
     return at
 
@@ -131,61 +128,5 @@ def _entry(tensor: _Stored, at: Placement, labels: Mapping[str, str]) -> Entry:
 def _role(tensor: _Stored, labels: Mapping[str, str]) -> TensorRole:
     if _OPTIMIZER.search(tensor.name):
         return "optimizer"
-    learnt = tensor.shape and dtypes.is_float(tensor.dtype)
     moving = _BUFFER.search(f"{tensor.name} {labels.get(tensor.name)}")
-    return "parameter" if learnt and not moving else "buffer"
-
-
-def _checksum(pieces: Iterable[Data]) -> int:
-    """CRC-32C, masked as LevelDB does it."""
-    import google_crc32c
-
-    crc, step = 0, 1 << 18
-    for piece in pieces:
-        for start in range(0, len(piece), step):
-            crc = google_crc32c.extend(
-                crc, bytes(piece[start : start + step])
-            )  # It takes no views.
-    return ((crc >> 15 | crc << 17) + 0xA282EAD8) % 2**32
-
-
-def _rows(data: memoryview) -> Iterator[tuple[bytes, Message]]:
-    if len(data) < _FOOTER or bytes(data[-8:]) != MAGIC:
-        raise InvalidModel("it is truncated: the footer that ends an index is missing")
-    scanner, position = Scanner(data), len(data) - _FOOTER
-    for _ in range(2):  # The place of a block that TensorFlow leaves empty.
-        position = scanner.varint(position, len(data))[1]
-    reached = 0
-    for _, handle, _ in _block(scanner, position):
-        if (start := scanner.varint(handle, len(data))[0]) < reached:
-            raise InvalidModel("it is damaged: its blocks overlap")
-        reached = start + 1
-        for key, first, reached in _block(scanner, handle):
-            yield key, Message(scanner, first, reached)
-
-
-def _block(scanner: Scanner, handle: int) -> Iterator[tuple[bytes, int, int]]:
-    """Each key, with where its value lies. At `handle` are the block's offset and size."""
-    data = scanner.data
-    position, handle = scanner.varint(handle, len(data))
-    end = position + scanner.varint(handle, len(data))[0]
-    expected = int.from_bytes(data[end + 1 : end + 5], "little")
-    if (
-        end + 5 > len(data)
-        or end - position < 4
-        or _checksum([data[position : end + 1]]) != expected
-    ):
-        raise InvalidModel("it is damaged: a block does not match its checksum")
-    if data[end]:
-        raise InvalidModel("its blocks are compressed, which is not read")
-    end -= 4 + 4 * int.from_bytes(data[end - 4 : end], "little")
-    key = b""
-    while position < end:
-        shared, position = scanner.varint(position, end)
-        own, position = scanner.varint(position, end)
-        size, position = scanner.varint(position, end)
-        if shared + own > _MAX_KEY or position + own + size > end:
-            raise InvalidModel("it is damaged: an entry overruns its block")
-        key = key[:shared] + bytes(data[position : position + own])
-        position += own + size
-        yield key, position - size, position
+    return "parameter" if dtypes.is_float(tensor.dtype) and not moving else "buffer"
