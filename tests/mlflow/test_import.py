@@ -9,8 +9,8 @@ import mlflow
 import pytest
 
 from modelyard import errors
-from modelyard.client import Client
 from modelyard.client.mlflow.importing import Import
+from modelyard.client.mlflow.session import client
 from modelyard.client.mlflow.source import Source
 from tests.mlflow.conftest import PLUGIN, files
 from tests.support.corpus import contents
@@ -22,9 +22,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")  # Stages are d
 @pytest.fixture
 def bring(real, plugin):
     def run(**options):
-        with Client() as client:
-            job = Import(Source(real.tracking_uri, None), client, "team", **options)
-            job.run()
+        job = Import(Source(real.tracking_uri, None), client(), "team", **options)
+        job.run()
         return job.report
 
     return run

@@ -7,6 +7,7 @@ import mlflow
 import pytest
 from mlflow.exceptions import MlflowException, RestException
 
+from modelyard.client.mlflow import pushing
 from tests.mlflow.conftest import PLUGIN, files
 from tests.support.corpus import contents
 
@@ -161,6 +162,13 @@ def test_searches_find_what_mlflow_finds(both, plugin, logged):
     assert ([each.version for each in rest], rest.token) == (["1"], None)
 
 
+def test_a_search_gives_the_latest_versions_of_many_models(plugin, local):
+    for number in range(22):
+        local.publish(files(), f"/models/team/m{number:02}", alias="staging" * (number % 2))
+    found = [seen(model)[4] for model in plugin.search_registered_models()]
+    assert found == [[("None", 1)], [("Staging", 1)]] * 11
+
+
 def test_stages_are_aliases(both, local, logged):
     both("create_registered_model", "churn")
     for seed in range(3):
@@ -183,6 +191,18 @@ def test_stages_are_aliases(both, local, logged):
     assert local.read(CHURN)["aliases"] == {"production": 2}
     assert download("models:/churn/Production") == files(1)
     assert download("models:/churn/latest") == files(2)
+
+
+def test_two_jobs_that_register_a_new_name_make_one_model(plugin, local, monkeypatch):
+    def after_the_other_job(*args):
+        monkeypatch.setattr(pushing, "free_name", free_name)
+        plugin.create_registered_model("Fraud Detector")
+        return free_name(*args)
+
+    free_name = pushing.free_name
+    monkeypatch.setattr(pushing, "free_name", after_the_other_job)
+    assert outcome(plugin, "create_registered_model", "Fraud Detector") == "RESOURCE_ALREADY_EXISTS"
+    assert [each["name"] for each in local.items("/models", empty=True)] == ["team/fraud-detector"]
 
 
 def test_a_gate_judges_the_metrics_of_the_run(churn, plugin, real, local):

@@ -88,6 +88,20 @@ def test_errors_name_their_cause(plain, local):
             call()
 
 
+def test_each_stage_has_its_newest_version_on_each_database(registry):
+    stages = [None, None, "Archived", "Archived", "Production", None, "Archived", None]
+    for seed, stage in enumerate(stages):
+        registry.publish(files(seed), tag=[f"mlflow.stage={stage}"] if stage else [])
+    registry.publish(files(), "/models/team/other", alias="staging")
+    registry.move(6, "staging")
+    registry.move(7, "production")
+    registry.call("DELETE", "/models/team/net/versions/8")
+    path = f"{registry.url}/api/2.0/mlflow/registered-models/get-latest-versions"
+    found = registry.read(path, name="team--net")["model_versions"]
+    latest = {each["current_stage"]: each["version"] for each in found}
+    assert latest == {"None": "2", "Archived": "4", "Staging": "6", "Production": "7"}
+
+
 def test_a_stranger_sees_nothing(local, api):
     local.publish(files())
     local.call("PUT", "/namespaces/team", open=False)
@@ -98,6 +112,7 @@ def test_a_stranger_sees_nothing(local, api):
         "/mlflow/registered-models/get-latest-versions": {"name": "team--net"},
         "/mlflow/model-versions/get": asked,
         "/mlflow/model-versions/get-download-uri": asked,
+        f"{local.url}/api/v1/namespaces/team/mlflow-stages": {"name": "net"},
         "/mlflow-artifacts/artifacts": {"path": "team--net/1"},
         "/mlflow-artifacts/artifacts/team--net/1/model.onnx": {},
     }.items():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from modelyard.cli.output import DryRun, Json, client, emit, group, note, subgroup, table
+from modelyard.cli.output import DryRun, Json, emit, group, note, subgroup, table
 from modelyard.errors import InvalidSetup, ModelyardError
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ def import_mlflow(
         raise InvalidSetup("this needs MLflow: install it, in the version that your team uses")
     os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
     from modelyard.client.mlflow.importing import Import
+    from modelyard.client.mlflow.session import client
     from modelyard.client.mlflow.source import Source
     from modelyard.domain.names import parse_name
 

@@ -1,36 +1,32 @@
-"""What MLflow's client, with no plugin, asks of a registry to read `models:/team--model@alias`."""
+"""What MLflow's client asks of a registry to read `models:/team--model@alias` with no plugin,
+and the one route that the plugin needs beside the API."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 from pydantic import BaseModel, Field, ValidationError
 
 from modelyard.api import problems
-from modelyard.api.dependencies import Caller, Ctx
-from modelyard.api.filters import SearchQuery
+from modelyard.api.dependencies import Caller, Ctx, NamespaceName
 from modelyard.api.guards import limit_body
 from modelyard.api.sending import send
 from modelyard.api.threads import urgent
 from modelyard.domain.access import Actor
 from modelyard.domain.mlflow.names import parse_number
-from modelyard.domain.mlflow.view import Fields, View, entries, error_fields
+from modelyard.domain.mlflow.view import MAX_STAGED_MODELS, Fields, View, entries, error_fields
 from modelyard.domain.names import ModelName, parse_name, parse_version
-from modelyard.domain.paging import Page, Window
 from modelyard.domain.versions import Model, Version
 from modelyard.errors import InvalidRequest, Unsupported
 from modelyard.runtime.context import Context
-from modelyard.services.versions import downloads, queries
+from modelyard.services.versions import downloads, queries, stages
 
 _SEPARATOR = "--"  # MLflow reads a slash as the start of a stage, and no namespace has this.
 _MAX_BODY_BYTES = 8192  # Several times the longest name with every stage.
-_PAGE = 20
 
-router = APIRouter(
+_plain = APIRouter(
     prefix="/api/2.0",
-    include_in_schema=False,
     dependencies=[problems.speaking(lambda error: ({}, error_fields(error)))],
 )
 
@@ -46,21 +42,8 @@ class _Catalog:
     def resolve(self, version: str) -> Version:
         return queries.get_version(self.ctx, self.actor, *parse_version(version))
 
-    def versions(self, model: str) -> Iterator[Version]:
-        name = ModelName.parse(model)
-        return _walk(partial(queries.list_versions, self.ctx, self.actor, name), _PAGE)
-
-    def search(self, *, model: str, tag: str, limit: int) -> Iterator[Version]:
-        wanted = SearchQuery.model_validate({"model": model, "tag": [tag]}).parse()
-        return _walk(partial(queries.search_versions, self.ctx, self.actor, wanted), limit)
-
-
-def _walk(fetch: Callable[[Window], Page[Version]], limit: int) -> Iterator[Version]:
-    page = fetch(Window(limit))
-    yield from page.items
-    while page.next_cursor:
-        page = fetch(Window(limit, page.next_cursor))
-        yield from page.items
+    def staged(self, models: Sequence[str]) -> list[Version]:
+        return stages.newest(self.ctx, self.actor, list(map(ModelName.parse, models)))
 
 
 def _open(ctx: Context, actor: Actor, name: str) -> tuple[View, Model]:
@@ -87,41 +70,41 @@ async def _latest_in(request: Request, _: Caller) -> LatestIn:
         raise InvalidRequest(f"{'.'.join(map(str, cause['loc']))}: {cause['msg']}") from None
 
 
-@router.get("/mlflow/registered-models/get")
+@_plain.get("/mlflow/registered-models/get")
 @urgent
 def mlflow_model(ctx: Ctx, actor: Caller, name: str) -> Fields:
     view, model = _open(ctx, actor, name)
-    return {"registered_model": view.model_fields(model, view.latest(model))}
+    return {"registered_model": next(view.with_latest([model]))}
 
 
-@router.get("/mlflow/registered-models/alias")
+@_plain.get("/mlflow/registered-models/alias")
 @urgent
 def mlflow_alias(ctx: Ctx, actor: Caller, name: str, alias: str) -> Fields:
     view, model = _open(ctx, actor, name)
     return {"model_version": view.version_fields(model, view.aliased(model, alias))}
 
 
-@router.get("/mlflow/model-versions/get")
+@_plain.get("/mlflow/model-versions/get")
 @urgent
 def mlflow_version(ctx: Ctx, actor: Caller, name: str, version: str) -> Fields:
     view, model = _open(ctx, actor, name)
     return {"model_version": view.version_fields(model, view.version(model, version))}
 
 
-@router.get("/mlflow/registered-models/get-latest-versions")
+@_plain.get("/mlflow/registered-models/get-latest-versions")
 def mlflow_latest(ctx: Ctx, actor: Caller, asked: Annotated[LatestIn, Query()]) -> Fields:
     view, model = _open(ctx, actor, asked.name)
     return {"model_versions": view.latest(model, asked.stages)}
 
 
-@router.post("/mlflow/registered-models/get-latest-versions")
+@_plain.post("/mlflow/registered-models/get-latest-versions")
 def mlflow_latest_posted(
     ctx: Ctx, actor: Caller, asked: Annotated[LatestIn, Depends(_latest_in)]
 ) -> Fields:
     return mlflow_latest(ctx, actor, asked)
 
 
-@router.get("/mlflow/model-versions/get-download-uri")
+@_plain.get("/mlflow/model-versions/get-download-uri")
 @urgent
 def mlflow_location(ctx: Ctx, actor: Caller, name: str, version: str, request: Request) -> Fields:
     view, model = _open(ctx, actor, name)
@@ -134,7 +117,7 @@ def _artifact(path: str) -> tuple[ModelName, int, str]:
     return ModelName.parse(name.replace(_SEPARATOR, "/", 1)), parse_number(number), rest
 
 
-@router.get("/mlflow-artifacts/artifacts")
+@_plain.get("/mlflow-artifacts/artifacts")
 def mlflow_folder(ctx: Ctx, actor: Caller, path: str) -> Fields:
     name, number, folder = _artifact(path)
     files = [
@@ -144,12 +127,12 @@ def mlflow_folder(ctx: Ctx, actor: Caller, path: str) -> Fields:
     return {"files": files}
 
 
-@router.get("/mlflow-artifacts/artifacts/{path:path}")
+@_plain.get("/mlflow-artifacts/artifacts/{path:path}")
 def mlflow_file(ctx: Ctx, actor: Caller, path: str, request: Request) -> Response:
     return send(ctx, request, downloads.file(ctx, actor, *_artifact(path)))
 
 
-@router.api_route("/mlflow{call:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
+@_plain.api_route("/mlflow{call:path}", methods=["GET", "POST", "PUT", "PATCH", "DELETE"])
 async def mlflow_other(call: str, request: Request) -> None:
     advice = (
         "only reads models by name without its plugin; install modelyard-client, and set "
@@ -158,3 +141,18 @@ async def mlflow_other(call: str, request: Request) -> None:
         else "is a model registry only; point MLFLOW_TRACKING_URI at an MLflow server"
     )
     raise Unsupported(f"{request.method} mlflow{call[:100]} is not supported: Modelyard {advice}")
+
+
+router = APIRouter(include_in_schema=False)
+router.include_router(_plain)
+
+
+@router.get("/api/v1/namespaces/{namespace}/mlflow-stages")
+@urgent
+def mlflow_stages(
+    ctx: Ctx,
+    actor: Caller,
+    namespace: NamespaceName,
+    name: Annotated[list[str], Query(max_length=MAX_STAGED_MODELS)],
+) -> list[Version]:
+    return stages.newest(ctx, actor, [ModelName.of(namespace, each) for each in name])

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from modelyard import errors
-from modelyard.client import Client
 from modelyard.client.mlflow import pushing
+from modelyard.client.mlflow.session import StagesClient
 from modelyard.client.mlflow.source import Source, model_id
 from modelyard.domain.access import Role
 from modelyard.domain.mlflow import merging, names, tags
@@ -58,7 +58,7 @@ class Report:
 @dataclass
 class Import:
     source: Source
-    client: Client
+    client: StagesClient
     namespace: str
     dry_run: bool = False
     keep_invalid: bool = False

@@ -93,7 +93,8 @@ def free_name(client: Client, namespace: str, name: str, claimed: Container[str]
     """Our name for a model that is not here yet."""
     for candidate in names.model_names(namespace, name):
         try:
-            client.model(candidate)
+            if names.model_name(client.model(candidate)) == tags.fit(name):
+                raise Conflict(f"{candidate} was made just now")
         except NotFound:
             if candidate not in claimed:
                 return candidate

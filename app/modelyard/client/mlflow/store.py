@@ -45,7 +45,7 @@ class RegistryStore(AbstractStore):
         return View(client(), self._namespace)
 
     def _model(self, model: Model) -> Any:
-        return entities.model(self._view.model_fields(model, self._view.latest(model)))
+        return entities.model(next(self._view.with_latest([model])))
 
     def _version(self, model: Model, version: Version) -> Any:
         return entities.version(self._view.version_fields(model, version))
@@ -243,7 +243,7 @@ class RegistryStore(AbstractStore):
         }
         brief = [entities.model(self._view.model_fields(each)) for each in models.values()]
         page = search.page(search.models(brief, filter_string, order_by), max_results, page_token)
-        page[:] = [self._model(models[each.name]) for each in page]
+        page[:] = map(entities.model, self._view.with_latest([models[each.name] for each in page]))
         return page
 
     @translating()

@@ -64,10 +64,10 @@ def parse_stage(text: str) -> str:
     return text.capitalize()
 
 
-def stage_of(version: Version) -> str:
+def stages_of(version: Version) -> list[str]:
     """Only an alias puts a version in use, so that no tag leads round a gate."""
     resting = ARCHIVED if version.tags.get(tags.STAGE) == ARCHIVED else NONE
-    return next((s for s, alias in STAGE_ALIASES.items() if alias in version.aliases), resting)
+    return [s for s, alias in STAGE_ALIASES.items() if alias in version.aliases] or [resting]
 
 
 def parse_number(version: str | int) -> int:

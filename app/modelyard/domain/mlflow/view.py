@@ -11,6 +11,7 @@ from modelyard.domain.versions import Model, Version
 from modelyard.errors import InvalidRequest, ModelyardError, NotFound
 
 SCHEME = "modelyard"
+MAX_STAGED_MODELS = 20
 EPOCH = datetime.fromtimestamp(0, timezone.utc)
 MILLISECOND = timedelta(milliseconds=1)
 
@@ -42,12 +43,12 @@ def error_fields(error: ModelyardError) -> dict[str, str]:
 
 
 class Catalog(Protocol):
-    """The part of the client that a view reads through. The server has its own."""
+    """What a view reads through: the client, or on the server its services."""
 
     def model(self, model: str) -> Model: ...
     def resolve(self, version: str) -> Version: ...
-    def versions(self, model: str) -> Iterator[Version]: ...
-    def search(self, *, model: str, tag: str, limit: int) -> Iterator[Version]: ...
+    def staged(self, models: Sequence[str]) -> list[Version]:
+        """Of at most `MAX_STAGED_MODELS`, a few versions that include each stage's newest."""
 
 
 @dataclass(frozen=True)
@@ -85,36 +86,30 @@ class View:
     def latest(self, model: Model, stages: Sequence[str] = ()) -> list[Fields]:
         """The newest version in each of the stages, or in each that there is."""
         wanted = set(map(names.parse_stage, stages)) or names.STAGES
-        return [
-            self.version_fields(model, version) | {"current_stage": stage}
-            for stage in names.STAGES
-            if stage in wanted and (version := self._newest(model, stage))
-        ]
+        (whole,) = self.with_latest([model])
+        return [each for each in whole["latest_versions"] if each["current_stage"] in wanted]
 
-    def _newest(self, model: Model, stage: str) -> Version | None:
-        if model.latest is None:
-            return None
-        if alias := names.STAGE_ALIASES.get(stage):
-            return self.version(model, model.aliases[alias]) if alias in model.aliases else None
-        if names.stage_of(newest := self.version(model, model.latest)) == stage:
-            return newest
-        older = (
-            self.catalog.search(model=model.name, tag=f"{tags.STAGE}={stage}", limit=3)
-            if stage == names.ARCHIVED
-            else self.catalog.versions(model.name)
-        )
-        # One that was imported in a stage whose alias another has is not in the stage None.
-        found = (each for each in older if each.tags.get(tags.STAGE, stage) == stage)
-        return next((each for each in found if names.stage_of(each) == stage), None)
+    def with_latest(self, models: Sequence[Model]) -> Iterator[Fields]:
+        for start in range(0, len(models), MAX_STAGED_MODELS):
+            batch = models[start : start + MAX_STAGED_MODELS]
+            filled = [model.name for model in batch if model.latest]
+            found = sorted(self.catalog.staged(filled) if filled else (), key=lambda v: v.number)
+            for model in batch:
+                newest = {s: v for v in found if v.model == model.name for s in names.stages_of(v)}
+                latest = [
+                    self.version_fields(model, version) | {"current_stage": stage}
+                    for stage, version in newest.items()
+                ]
+                yield self.model_fields(model) | {"latest_versions": latest}
 
-    def model_fields(self, model: Model, latest: Iterable[Fields] = ()) -> Fields:
+    def model_fields(self, model: Model) -> Fields:
         aliases = _aliases(model, model.aliases)
         return {
             "name": self.prefix + names.model_name(model),
             "creation_timestamp": _created(model),
             "last_updated_timestamp": milliseconds(model.updated_at),
             "description": model.description,
-            "latest_versions": list(latest),
+            "latest_versions": [],
             "tags": _tags(model),
             "aliases": [{"alias": a, "version": str(model.aliases[o])} for a, o in aliases.items()],
         }
@@ -126,7 +121,7 @@ class View:
             "creation_timestamp": milliseconds(version.created_at),
             "last_updated_timestamp": milliseconds(version.created_at),
             "user_id": version.created_by,
-            "current_stage": names.stage_of(version),
+            "current_stage": names.stages_of(version)[0],
             "status": "READY",
             "description": version.description,
             "source": version.tags.get(tags.SOURCE) or self._own_uri(model, version),
