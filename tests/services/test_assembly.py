@@ -98,6 +98,7 @@ class Session:
         for digest in self.missing if digests is None else digests:
             sent = (api or self.api).put(f"{self.path}/chunks/{digest}", content=self.parts[digest])
             assert sent.status_code == 204, sent.text
+            assert sent.headers["server-timing"].startswith("store;dur=")
         return self
 
     def commit(self, api=None):

@@ -1,9 +1,11 @@
 """Upload sessions: a push in many requests, which sends only the chunks that are new."""
 
 import time
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, ConfigDict, FailFast, Field, ValidationError
@@ -73,33 +75,34 @@ async def begin_upload(
         return await run_admitted(begin, await receiving.read_whole(request, MAX_LAYOUT_BYTES))
 
 
-@router.put(UPLOAD + "/chunks/{digest}", status_code=204, openapi_extra=receiving.OPENAPI_BYTES)
-async def put_chunk(
-    ctx: Ctx, actor: Caller, name: Name, upload: Hex, digest: Hex, request: Request
+async def _receive_chunk(
+    request: Request, response: Response, store: Callable[[list[bytes]], None]
 ) -> None:
-    slot = await look_up(ctx, sessions.admit_chunk, ctx, actor, name, upload, digest)
+    """By `Server-Timing`, a client tells the time that storing took from the network's."""
     async with receiving.admitted(request, CHUNK_SIZE):
         parts = await receiving.read_whole(request, CHUNK_SIZE)
-        await run_admitted(sessions.put_chunk, ctx, slot, parts)
+        since = time.perf_counter()
+        await run_admitted(store, parts)
+    response.headers["Server-Timing"] = f"store;dur={1000 * (time.perf_counter() - since):.1f}"
+
+
+async def _slot(ctx: Ctx, actor: Caller, name: Name, upload: Hex, digest: Hex) -> sessions.Slot:
+    return await look_up(ctx, sessions.admit_chunk, ctx, actor, name, upload, digest)
+
+
+Slot = Annotated[sessions.Slot, Depends(_slot)]
+
+
+@router.put(UPLOAD + "/chunks/{digest}", status_code=204, openapi_extra=receiving.OPENAPI_BYTES)
+async def put_chunk(ctx: Ctx, slot: Slot, request: Request, response: Response) -> None:
+    await _receive_chunk(request, response, partial(sessions.put_chunk, ctx, slot))
 
 
 @router.put(UPLOAD + "/packed/{digest}", status_code=204, openapi_extra=receiving.OPENAPI_BYTES)
 async def put_packed_chunk(
-    ctx: Ctx,
-    actor: Caller,
-    name: Name,
-    upload: Hex,
-    digest: Hex,
-    request: Request,
-    response: Response,
+    ctx: Ctx, actor: Caller, slot: Slot, request: Request, response: Response
 ) -> None:
-    """`Server-Timing` tells the time that storing took from the time that the network did."""
-    slot = await look_up(ctx, sessions.admit_chunk, ctx, actor, name, upload, digest)
-    async with receiving.admitted(request, CHUNK_SIZE):
-        parts = await receiving.read_whole(request, CHUNK_SIZE)
-        since = time.perf_counter()
-        await run_admitted(sessions.put_packed_chunk, ctx, actor, slot, parts)
-    response.headers["Server-Timing"] = f"store;dur={1000 * (time.perf_counter() - since):.1f}"
+    await _receive_chunk(request, response, partial(sessions.put_packed_chunk, ctx, actor, slot))
 
 
 @router.delete(UPLOAD, status_code=204)
