@@ -17,6 +17,7 @@ from modelyard.errors import InvalidModel
 from modelyard.formats import dtypes, values
 from modelyard.formats.base import MAX_TENSORS, File
 from modelyard.formats.hollow import HollowFile
+from modelyard.formats.sorting import in_order
 
 _WORTH_A_THREAD = 256 << 10
 _AHEAD = 8  # Tensors that the threads may have in hand.
@@ -57,7 +58,7 @@ class Meter:
         self._elements += sum(math.prod(shape) for _, shape, _ in new)
         self._sizes |= {path: len(self._files[path].data) for path in description.files}
         # In stored order, so that what has to be decoded is decoded once, and then let go.
-        new.sort(key=lambda key: (key[2][:4], key[2].compressed or (), key[0]))
+        new = list(in_order(new, lambda key: (key[2][:4], key[2].compressed or (), key[0])))
         unpacked = {at[:3]: at.compressed[2] for _, _, at in new if at.compressed}
         self._unpacked += sum(unpacked.values())
         check_expansion(self._elements, sum(self._sizes.values()) + self._unpacked)
@@ -180,10 +181,9 @@ def fingerprint(description: Description) -> str:
         for each in description.layers
     ]
     if not description.ordered:
-        layers.sort(key=lambda layer: layer[0])
-    tensors = sorted(
-        (each.key, each.dtype, each.shape, each.digest) for each in description.tensors
-    )
+        layers = list(in_order(layers, lambda layer: layer[0]))
+    facts = ((each.key, each.dtype, each.shape, each.digest) for each in description.tensors)
+    tensors = list(in_order(facts, tuple))
     hasher = blake3(f"[{json.dumps(description.format)}".encode())
     lists: list[list[Any]] = [layers, tensors]
     for items in lists:  # The text of one JSON array, a slice at a time.

@@ -19,6 +19,7 @@ from modelyard.errors import NotFound, Unsupported
 from modelyard.formats import dtypes, npy, statistics, values
 from modelyard.formats.base import Data, Stream
 from modelyard.formats.safetensors import layout
+from modelyard.formats.sorting import in_order
 from modelyard.runtime import costs
 from modelyard.runtime.context import Context
 from modelyard.services.versions import queries
@@ -48,6 +49,8 @@ class Reader:
 
     def array(self, tensor: StoredTensor) -> values.Array:
         extents = self.extents(tensor)
+        if not tensor.placement.is_plain and (count := math.prod(tensor.info.shape)) > 1 << 20:
+            self._ctx.space.require(scratch=4 * count)  # It is decoded into a temporary file.
         if len(extents) == 1:
             data = cut_out(self._fetch(extents[0].chunk), extents[0])
         else:
@@ -130,9 +133,11 @@ def _as_safetensors(ctx: Context, reader: Reader) -> Download:
     if layout.METADATA in kinds:
         kinds[layout.METADATA] = "reserved"
     # Wide types first, which aligns every tensor; then in stored order, to read each chunk once.
-    kept = sorted(
-        (each for each in found if kinds[each.info.name] in layout.CODES),
-        key=lambda each: (-dtypes.numpy(kinds[each.info.name]).itemsize, each.placement[:3]),
+    kept = list(
+        in_order(
+            (each for each in found if kinds[each.info.name] in layout.CODES),
+            lambda each: (-dtypes.numpy(kinds[each.info.name]).itemsize, each.placement[:3]),
+        )
     )
     metadata = {"source": str(reader.version)}
     if omitted := [name for name, dtype in kinds.items() if dtype not in layout.CODES]:
@@ -145,13 +150,23 @@ def _as_safetensors(ctx: Context, reader: Reader) -> Download:
     segments: list[Segment] = [layout.write_header(listed, metadata)]
     for tensor, (_, dtype, shape) in zip(kept, listed, strict=True):
         if tensor.placement.is_plain and dtype == tensor.info.dtype:
-            segments += reader.extents(tensor)
+            for extent in reader.extents(tensor):
+                _append(segments, extent)
         else:
             size = dtypes.byte_size(dtype, math.prod(shape))
             segments.append(Stream(size, partial(converted, tensor, dtype)))
     version = reader.version
     filename = f"{version.model.name}-{version.number}.safetensors"
     return Download(version, filename, f"{version.public_id}-safetensors", segments)
+
+
+def _append(segments: list[Segment], extent: Extent) -> None:
+    """Neighbours in one chunk are joined, so that an open download keeps few segments."""
+    match segments[-1]:
+        case Extent(extent.chunk, offset, length) if offset + length == extent.offset:
+            segments[-1] = Extent(extent.chunk, offset, length + extent.length)
+        case _:
+            segments.append(extent)
 
 
 def summarize(
