@@ -63,9 +63,9 @@ def test_the_light_client_on_the_oldest_python(tmp_path, source):
     run(find_program("python3.10"), "-m", "venv", tmp_path / "venv")
     run(tmp_path / "venv/bin/pip", "install", "-q", *requirements)
 
-    def modelyard(line, code=0):
+    def modelyard(line, code=0, **variables):
         command = [tmp_path / "venv/bin/modelyard", *line.split()]
-        login = {"MODELYARD_URL": server.url, "MODELYARD_TOKEN": TOKEN}
+        login = {"MODELYARD_URL": server.url, "MODELYARD_TOKEN": TOKEN} | variables
         done = subprocess.run(
             command, cwd=tmp_path, env=os.environ | login, capture_output=True, text=True
         )
@@ -80,7 +80,7 @@ def test_the_light_client_on_the_oldest_python(tmp_path, source):
     with Server() as server:
         modelyard("push team/net base --alias prod --metric f1=0.5 --summary summary.md")
         assert re.search(r"sent [\d.]+ kB", modelyard("push team/net tuned"))
-        modelyard("pull team/net")
+        modelyard("pull team/net", XDG_STATE_HOME=str(tmp_path / "elsewhere"))
         assert contents(tmp_path / "net") == contents(tmp_path / "tuned")
         for line in ("ls", "show team/net", "diff team/net@1 team/net@2", "tokens create --days 1"):
             modelyard(line)

@@ -5,6 +5,7 @@ import errno
 import functools
 import mmap
 import os
+import signal
 import sys
 import weakref
 from collections.abc import Iterator
@@ -124,6 +125,25 @@ def locking(folder: Path) -> Iterator[None]:
             with suppress(OSError):  # Not every file system has locks.
                 fcntl.flock(descriptor, fcntl.LOCK_EX)
             yield
+
+
+@contextmanager
+def holding_off_writers(path: Path) -> Iterator[bool]:
+    """Whether programs that open the file for writing now wait, for up to 45 s, until this ends.
+
+    Only Linux can do so, for a file of one's own on a local disk that nobody is writing to.
+    """
+    with path.open("rb") as file:
+        leased = False
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):
+                # A writer is announced by a signal, and the usual one would end this process.
+                fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+                fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+                leased = True
+        yield leased
 
 
 def allocate(file: IO[bytes], start: int, end: int) -> None:

@@ -1,6 +1,7 @@
 """The client on a company's network: a slow link, a real proxy and a private authority."""
 
 import os
+import shutil
 import socket
 import subprocess
 
@@ -90,6 +91,7 @@ def test_a_push_and_a_pull_through_a_proxy_with_a_password(local, tmp_path, monk
         monkeypatch.setenv(variable, f"demo:pass%2Dword@127.0.0.1:{proxy.port}")
         with Client(site.url, TOKEN) as client:
             client.push("team/net", write(tmp_path / "in", files))
+            shutil.rmtree(tmp_path / "in")
             client.pull("team/net", tmp_path / "out")
     assert contents(tmp_path / "out") == files
 

@@ -8,7 +8,8 @@ import pytest
 import safetensors.numpy
 
 from modelyard import errors
-from modelyard.client import Client, chunks, credentials
+from modelyard.client import Client, credentials
+from modelyard.client.chunks import Fetcher
 from modelyard.client.pull import pull
 from tests.client.test_sessions import twins
 from tests.support import exports
@@ -68,7 +69,7 @@ def test_any_later_pull_clears_what_an_interrupted_one_left(shell, client, monke
     publish(shell, {"a": b"1"}, {"deep/b": b"2"}, {"c": b"3"})
     client.pull("team/net@1", OUT)
     with monkeypatch.context() as patch:
-        patch.setattr(chunks, "fetch", interrupt)
+        patch.setattr(Fetcher, "fetch", interrupt)
         with pytest.raises(KeyboardInterrupt):
             client.pull("team/net@2", OUT)
     assert len(contents(OUT)) == 2
@@ -125,14 +126,14 @@ def test_a_watched_folder_switches_in_one_step(shell, client, monkeypatch):
             raise errors.Unavailable("down")
         return fetch(*arguments)
 
-    (base, tuned), notes, seen, fetch = twins(), [], [], chunks.fetch
+    (base, tuned), notes, seen, fetch = twins(), [], [], Fetcher.fetch
     first, second = {"base.bigdl": base}, {"tuned.bigdl": tuned}
     shell.publish(first, alias="prod")
     switches = client.watch("team/net@prod", OUT, 0.01, notify=notes.append)
     assert (next(switches).version.number, contents(OUT)) == (1, first)
     shell.publish(second, alias="prod")
     with monkeypatch.context() as patch:
-        patch.setattr(chunks, "fetch", looking)
+        patch.setattr(Fetcher, "fetch", looking)
         assert 0 < next(switches).fetched < len(tuned) / 10
     assert (contents(OUT), len(notes)) == (second, 1)
     assert seen

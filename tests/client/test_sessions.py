@@ -1,4 +1,5 @@
 import random
+import shutil
 import subprocess
 import sys
 import threading
@@ -37,22 +38,28 @@ def twins():
 
 
 def large(megabytes):
-    data = Builder().random.random(megabytes * MB // 4, "float32")
+    """Noise, which packing cannot shrink."""
+    data = Builder().random.integers(0, 256, megabytes * MB, "uint8")
     return {"model.safetensors": safetensors.numpy.save({"weight": data})}
 
 
-def test_a_fine_tune_moves_only_its_new_tensors(client, relay, tmp_path):
+def test_a_fine_tune_moves_only_its_new_tensors(client, relay, tmp_path, monkeypatch):
+    def at(machine):
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / machine))
+
     base, tuned = twins()
     allowed = 100 * 1001 * 4 + len(tuned) // 100
     client.push("team/net", write(tmp_path / "a", {"base.bigdl": base}))
     client.pull("team/net", tmp_path / "out")
+    at("trainer")
     relay.reset()
     client.push("team/net", write(tmp_path / "b", {"tuned.bigdl": tuned}))
     assert relay.moved["up"] < allowed
+    at("one without a record")
     relay.reset()
     client.pull("team/net@2", tmp_path / "out")
     assert relay.moved["down"] < allowed
-    assert contents(tmp_path / "out") == {"tuned.bigdl": tuned}
+    assert contents(tmp_path / "out")["tuned.bigdl"] == tuned
 
 
 def test_a_push_and_a_pull_that_were_cut_off_move_only_the_rest(
@@ -70,6 +77,7 @@ def test_a_push_and_a_pull_that_were_cut_off_move_only_the_rest(
         gc.collect(replica.ctx)
         assert 20 * MB < other.push("team/net", folder).sent < 30 * MB
 
+    shutil.rmtree(folder)
     relay.reset(limit=35 * MB)
     with pytest.raises(errors.Unavailable):
         client.pull("team/net", tmp_path / "out")
@@ -146,9 +154,33 @@ def test_a_mapped_file_that_is_cut_short_kills_only_the_reader(shell, tmp_path, 
         f"p.inspect = lambda *a, **k: os.truncate({str(path)!r}, 0) or read(*a, **k); p.main()"
     )
     monkeypatch.setattr(layouts, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(layouts, "LEASED_BYTES", 0)
     monkeypatch.setattr(layouts, "_PROGRAM", saboteur)
     with Client() as client, pytest.raises(errors.Conflict, match="changed during the push"):
         client.push("team/net", path)
+
+
+def test_a_writer_waits_while_a_file_is_mapped_in_this_process(shell, tmp_path, monkeypatch):
+    path, sizes = write(tmp_path / "in", large(2)) / "model.safetensors", []
+    writer = threading.Thread(target=truncate, args=(path,))
+
+    def racing(*arguments, **options):
+        writer.start()
+        writer.join(0.3)
+        sizes.append(path.stat().st_size)
+        assert sizes[0], "touching the file now would kill the tests"
+        return inspect(*arguments, **options)
+
+    def lay_out(*arguments, original=layouts.lay_out):
+        found = original(*arguments)
+        writer.join()
+        return found
+
+    monkeypatch.setattr(layout_process, "inspect", racing)
+    monkeypatch.setattr(layouts, "lay_out", lay_out)
+    with Client() as client, pytest.raises(errors.Conflict, match="changed during the push"):
+        client.push("team/net", path)
+    assert sizes[0] > 2 * MB
 
 
 def test_a_process_cuts_large_files_as_the_server_does(shell, tmp_path, monkeypatch):
@@ -156,6 +188,7 @@ def test_a_process_cuts_large_files_as_the_server_does(shell, tmp_path, monkeypa
     shell.publish({"net.bigdl": base})
     write(Path(), {"net.bigdl": base, "json.py": b"raise SystemExit"})
     monkeypatch.setattr(layouts, "IN_MEMORY_BYTES", 0)
+    monkeypatch.setattr(layouts, "LEASED_BYTES", 0)
     with Client() as client:
         assert client.push("team/other", "net.bigdl").sent == 0
 
@@ -181,6 +214,7 @@ def test_a_client_without_readers_pushes_and_pulls(shell, tmp_path, monkeypatch)
     files = large(10) | {"a.txt": b"a", "empty": b""}
     with Client() as client:
         version = client.push("team/net", write(tmp_path / "in", files)).version
+        shutil.rmtree(tmp_path / "in")
         client.pull("team/net", tmp_path / "out")
     assert (version.format, contents(tmp_path / "out")) == ("safetensors", files)
 
@@ -190,6 +224,7 @@ def test_a_push_mends_a_damaged_chunk(client, registry, tmp_path):
     client.push("team/net", write(tmp_path / "in", files))
     registry.flip_byte(registry.keys("chunks/")[0])
     assert client.push("team/net", tmp_path / "in", label="again").sent
+    shutil.rmtree(tmp_path / "in")
     client.pull("team/net@1", tmp_path / "out")
     assert contents(tmp_path / "out") == files
 
@@ -204,6 +239,7 @@ def test_a_large_push_passes_a_proxy_that_limits_bodies(tmp_path):
         with pytest.raises((errors.TooLarge, errors.Unavailable)):
             client.http.send("POST", f"{M}/versions", body=files["model.safetensors"])
         client.push("team/net", write(tmp_path / "in", files))
+        shutil.rmtree(tmp_path / "in")
         client.pull("team/net", tmp_path / "out")
     assert contents(tmp_path / "out") == files
 
@@ -264,7 +300,7 @@ def test_importing_the_client_loads_no_server_code():
 
 
 def test_a_chunk_that_outlasts_its_upload_touches_no_other(registry):
-    digest, actor = blake3(b"late").hexdigest(), tokens.verify(registry.ctx, TOKEN, "").actor
+    digest, actor = blake3(b"late").hexdigest(), tokens.verify(registry.ctx, TOKEN, "")
     layout = {"chunks": {digest: 4}, "files": {"a": [[digest, 0, 4]]}}
     upload = registry.call("POST", f"{M}/uploads", layout=layout)["id"]
     slot = sessions.admit_chunk(registry.ctx, actor, ModelName("team", "net"), upload, digest)

@@ -18,6 +18,7 @@ from modelyard.client.sessions import Progress, Pushed
 from modelyard.client.trash import Trash
 from modelyard.client.versions import Versions
 from modelyard.client.watch import watch
+from modelyard.domain.names import ModelName
 from modelyard.domain.options import Imported, PushOptions, Source, write_options
 from modelyard.domain.versions import QuantizedVersion, Version
 
@@ -76,10 +77,10 @@ class Client(Versions, Aliases, Trash, RetentionRules, Access, Events, Copies):
 
         With `everything`, no file of a folder is skipped, and every link is followed.
         """
-        path, texts = self._model(model), _texts(options)
+        name, texts = str(ModelName.parse(model)), _texts(options)
         chosen = Selection(paths, notify, include=include, exclude=exclude, everything=everything)
         return chosen.completing(
-            lambda: push(self.http, path, chosen, texts, idempotency_key, progress, notify)
+            lambda: push(self.http, name, chosen, texts, idempotency_key, progress, notify)
         )
 
     def pull(

@@ -11,13 +11,14 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from modelyard.client import credentials
 from modelyard.client.files import Files
+from modelyard.client.held import Stamp
 from modelyard.disk import flush_folder, open_atomically, write_privately
 from modelyard.domain.extensions import names_weights
 from modelyard.domain.paths import PathSet, fold_path, parse_path
@@ -41,7 +42,10 @@ class _Record(NamedTuple):
 
 
 class Folder:
-    def __init__(self, path: Path, version: Version, only: Sequence[str] | None = None) -> None:
+    def __init__(
+        self, path: Path, version: Version, only: Sequence[str] | None, known: Mapping[Path, str]
+    ) -> None:
+        """`known` has the SHA-256 of files that have not changed since they were last hashed."""
         self._shown, self.root, self._version = path, path.resolve(), version
         self._whole = only is None
         paths = _choose(version, only)
@@ -51,7 +55,11 @@ class Folder:
         key = hashlib.sha256(bytes(self.root)).hexdigest()[:32]
         self._record_file = credentials.state_folder() / f"pulled-{key}.json"
         self._record = _load(self._record_file)
-        self._sha256s: dict[Path, str] = {}
+        self.stamps: dict[Path, Stamp] = {}
+        """Of each file, from when it was hashed or written."""
+        # A file that should be right already is read all the same, so that a pull mends rot.
+        wanted = {self.root / file.path: file.sha256 for file in self._files}
+        self._sha256s = {p: sha256 for p, sha256 in known.items() if sha256 != wanted.get(p)}
         self.lacking = [f for f in self._files if not self._holds(f.path, f.size, f.sha256)]
         self._obstacles = self._find_obstacles()
 
@@ -74,7 +82,7 @@ class Folder:
 
     def _sha256(self, path: Path) -> str:
         if path not in self._sha256s:
-            hasher = hashlib.sha256()
+            hasher, self.stamps[path] = hashlib.sha256(), Stamp.of(path)
             with path.open("rb") as stream:
                 while block := stream.read(1 << 18):
                     hasher.update(block)
@@ -135,7 +143,10 @@ class Folder:
 
     def earlier_files(self) -> Files:
         """What probably shares chunks with the version: an earlier one, under any names."""
-        names = [*(file.path for file in self._files), *self._record.used.get(self.model, ())]
+        names = [
+            *(file.path for file in self._files),
+            *self._record.used.get(self._version.model, ()),
+        ]
         found = {name: self.root / name for name in names}
         beside = {
             self._name(path): path
@@ -150,8 +161,8 @@ class Folder:
         return {n: path for n, path in found.items() if path.is_file() and os.access(path, os.R_OK)}
 
     @property
-    def model(self) -> str:
-        return self._version.model
+    def files(self) -> Files:
+        return {file.path: self.root / file.path for file in self._files}
 
     def install(self, parts: Files) -> list[str]:
         """Give the finished files their names. Says what was removed, and which weights remain."""
@@ -163,9 +174,11 @@ class Folder:
         for name, part in parts.items():
             _mark_executable(part, name in self._version.executables)
             _move(part, self.root / name)
+            self.stamps[self.root / name] = Stamp.of(self.root / name)
         for parent in parents:
             flush_folder(parent)
-        self._sha256s = {p: s for p, s in self._sha256s.items() if self._name(p) not in parts}
+        replaced = {self.root / name for name in parts}
+        self._sha256s = {p: s for p, s in self._sha256s.items() if p not in replaced}
         names, executables = (
             {file.path for file in self._files},
             set(self._version.executables),
@@ -175,7 +188,7 @@ class Folder:
                 _mark_executable(self.root / name, name in executables)
         notes = []
         if self._whole:
-            self._record.used[self.model] = [*names, *self._empty]
+            self._record.used[self._version.model] = [*names, *self._empty]
             notes = [*self._remove_stale(), *self._other_weights(names)]
         self._save(self.lacking, (set(self._record.executables) - names) | (executables & names))
         return notes

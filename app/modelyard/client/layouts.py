@@ -5,6 +5,8 @@ import subprocess
 import sys
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,12 +14,18 @@ from typing import Any, NamedTuple
 from blake3 import blake3
 
 from modelyard.client.files import Files
+from modelyard.disk import holding_off_writers
 from modelyard.domain.chunks import Extent, cut
 from modelyard.domain.transfers import Layout
 from modelyard.errors import InvalidModel
+from modelyard.packing.blocks import Block
+from modelyard.packing.header import Data
 
 IN_MEMORY_BYTES = 64 << 20
 """Up to here, reading the files whole is quicker than starting a process."""
+LEASED_BYTES = 1 << 30
+"""Up to here, the readers are done long before Linux lets a waiting writer in."""
+_MOST_LEASES = 16
 
 # With this process's search path, and so without the working folder, which may be a model's.
 _PROGRAM = (
@@ -35,29 +43,55 @@ class Place(NamedTuple):
     position: int
 
 
-def lay_out(
-    files: Files, format: str | None = None, primary: str | None = None
-) -> tuple[Layout, InvalidModel | None]:
-    """Cut at the tensors that the installed readers find. Also gives their objection, if any."""
-    sizes = {name: path.stat().st_size for name, path in files.items()}
-    paths = {name: str(path) for name, path in files.items()}
-    found: dict[str, Any]
-    try:
-        if sum(sizes.values()) <= IN_MEMORY_BYTES:
-            from modelyard.formats import layout_process
+class Survey(NamedTuple):
+    """What the installed readers found in some files."""
 
-            found = layout_process.lay_out(paths, format, primary, mapped=False)
-        else:
-            command = [sys.executable, "-c", _PROGRAM, *map(str, sys.path)]
-            request = json.dumps([paths, format, primary]).encode()
-            done = subprocess.run(command, input=request, capture_output=True, check=True)
-            found = json.loads(done.stdout)
+    layout: Layout
+    blocks: dict[str, Block]
+    base_models: list[str]
+    objection: InvalidModel | None
+
+
+def lay_out(files: Files, format: str | None = None, primary: str | None = None) -> Survey:
+    sizes = {name: path.stat().st_size for name, path in files.items()}
+    try:
+        found = _run_readers(files, sizes, format, primary)
     except Exception as error:  # Any cut is right, if less thrifty.
         cause = str(error) if isinstance(error, ImportError) else "its readers have failed"
-        return _lay_out_unread(files, sizes), InvalidModel(cause)
+        return Survey(_lay_out_unread(files, sizes), {}, [], InvalidModel(cause))
     extents = {name: [Extent(*run) for run in runs] for name, runs in found["files"].items()}
-    objection = found["objection"]
-    return Layout(found["chunks"], extents), objection and InvalidModel(**objection)
+    return Survey(
+        Layout(found["chunks"], extents),
+        parse_blocks(found["blocks"]),
+        found["base_models"],
+        found["objection"] and InvalidModel(**found["objection"]),
+    )
+
+
+def _run_readers(
+    files: Files, sizes: Mapping[str, int], format: str | None, primary: str | None
+) -> dict[str, Any]:
+    """In this process if no file can be cut short under them, and otherwise in another."""
+    paths, unguarded = {name: str(path) for name, path in files.items()}, sum(sizes.values())
+    largest = sorted(files, key=sizes.__getitem__, reverse=True)[:_MOST_LEASES]
+    with ExitStack() as leases:
+        mapped = set()
+        for name in largest if unguarded <= LEASED_BYTES else ():
+            if leases.enter_context(holding_off_writers(files[name])):
+                mapped.add(name)
+                unguarded -= sizes[name]
+        if unguarded <= IN_MEMORY_BYTES:
+            from modelyard.formats import layout_process
+
+            return layout_process.lay_out(paths, format, primary, mapped)
+    command = [sys.executable, "-c", _PROGRAM, *map(str, sys.path)]
+    request = json.dumps([paths, format, primary]).encode()
+    done = subprocess.run(command, input=request, capture_output=True, check=True)
+    return dict(json.loads(done.stdout))
+
+
+def parse_blocks(found: Mapping[str, dict[str, Any]]) -> dict[str, Block]:
+    return {key: replace(Block(**each), shape=tuple(each["shape"])) for key, each in found.items()}
 
 
 def _lay_out_unread(files: Files, sizes: Mapping[str, int]) -> Layout:
@@ -99,7 +133,7 @@ def _read_run(path: Path, position: int, length: int) -> bytes:
         return stream.read(length)
 
 
-def write(data: bytes, places: list[Place]) -> None:
+def write(data: Data, places: list[Place]) -> None:
     for path, own in groupby(places, lambda place: place.file):
         with path.open("r+b") as stream:
             for place in own:

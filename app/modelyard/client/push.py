@@ -9,7 +9,9 @@ from typing import Any
 import urllib3
 
 from modelyard.client import layouts, sessions
+from modelyard.client.chunks import Sender
 from modelyard.client.files import Notify, Selection
+from modelyard.client.held import Held, Stamp
 from modelyard.client.sessions import Progress, Pushed
 from modelyard.client.transport import Transport
 from modelyard.domain.options import parse_options
@@ -24,13 +26,13 @@ class _Snapshot:
     """Notices a file that is written to during a push, which would mix two models."""
 
     def __init__(self, paths: Iterable[Path]) -> None:
-        self._found = {path: path.stat() for path in paths}
-        self.size = sum(status.st_size for status in self._found.values())
+        self.stamps = {path: Stamp.of(path) for path in paths}
+        self.size = sum(stamp.size for stamp in self.stamps.values())
 
     def check(self, paths: Iterable[Path] | None = None) -> None:
-        for path in self._found if paths is None else paths:
-            then, now = self._found[path], path.stat()
-            if (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+        for path in self.stamps if paths is None else paths:
+            then, now = self.stamps[path], Stamp.of(path)
+            if (now.size, now.modified) != (then.size, then.modified):
                 raise Conflict(
                     f"{path} changed during the push, so no version was made; "
                     "push again when it is complete",
@@ -40,14 +42,14 @@ class _Snapshot:
 
 def push(
     http: Transport,
-    model_path: str,
+    model: str,
     selection: Selection,
     given: Mapping[str, Any],
     key: str | None,
     progress: Progress,
     notify: Notify,
 ) -> Pushed:
-    files, texts = selection.files, dict(given)
+    files, texts, model_path = selection.files, dict(given), f"/models/{model}"
     found = {"empty_folder": selection.empty_folders, "executable": selection.executables}
     texts |= {name: [*given.get(name, ()), *paths] for name, paths in found.items() if paths}
     options, snapshot = parse_options(**texts), _Snapshot(files.values())
@@ -60,7 +62,7 @@ def push(
         snapshot.check()
         return _send_whole(http, model_path, contents, texts, key)
 
-    layout, objection = layouts.lay_out(files, options.format, options.primary)
+    layout, blocks, base_models, objection = layouts.lay_out(files, options.format, options.primary)
     snapshot.check()
     if objection and selection.missing_parts(objection):
         raise objection
@@ -74,9 +76,13 @@ def push(
         snapshot.check({place.file for place in places[digest]})
         return data
 
-    return sessions.upload(
-        http, model_path, layout, texts, key, read_chunk, progress, snapshot.check
+    held = Held(http.url, model).load([*options.parents, *base_models])
+    sender = Sender(http, blocks, held)
+    pushed = sessions.upload(
+        http, model_path, layout, texts, key, read_chunk, progress, snapshot.check, sender
     )
+    held.save(pushed.version, files, layout, blocks, snapshot.stamps)
+    return pushed
 
 
 def _send_whole(

@@ -6,14 +6,14 @@ from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from modelyard.client import chunks
+from modelyard.client.chunks import Sender
 from modelyard.client.transport import PARALLEL, Transport
 from modelyard.domain.transfers import Commit, Layout, Upload
 from modelyard.domain.versions import Version
 from modelyard.errors import DamagedData, ModelyardError, QuotaExceeded, StorageFull, TooLarge
 
 Progress = Callable[[int, int], object]
-"""Told how many bytes have moved, and how many must."""
+"""Told how many bytes have moved, and how many must, as they are before packing."""
 
 _ROUNDS = 3
 
@@ -23,6 +23,7 @@ class Pushed(NamedTuple):
     created: bool
     """False if the push repeated an earlier one."""
     sent: int
+    """Bytes that crossed the network."""
 
 
 def key_header(key: str | None) -> dict[str, str]:
@@ -39,12 +40,13 @@ def upload(
     read_chunk: Callable[[str], bytes],
     progress: Progress,
     before_commit: Callable[[], object] = lambda: None,
+    sender: Sender | None = None,
 ) -> Pushed:
     request, headers = {"layout": layout, "options": texts}, key_header(key)
-    sent = rounds = 0
+    sender, sent, done, rounds = sender or Sender(http), 0, 0, 0
 
     def send(path: str, digest: str) -> int:
-        return chunks.send(http, path, digest, read_chunk(digest))
+        return sender.send(path, digest, read_chunk(digest))
 
     while True:
         rounds += 1
@@ -52,13 +54,15 @@ def upload(
             Upload, "POST", f"{model_path}/uploads", None, request, headers, repeatable=True
         )
         path = f"{model_path}/uploads/{session.id}"
-        total = sent + sum(layout.chunks[digest] for digest in session.missing)
+        total = done + sum(layout.chunks[digest] for digest in session.missing)
         pool = ThreadPoolExecutor(PARALLEL)
         try:
             try:
-                progress(sent, total)
-                for each in as_completed([pool.submit(send, path, d) for d in session.missing]):
-                    progress(sent := sent + each.result(), total)
+                progress(done, total)
+                sending = {pool.submit(send, path, digest): digest for digest in session.missing}
+                for each in as_completed(sending):
+                    sent += each.result()
+                    progress(done := done + layout.chunks[sending[each]], total)
             finally:
                 pool.shutdown(cancel_futures=True)
             before_commit()
