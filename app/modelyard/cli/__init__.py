@@ -28,7 +28,7 @@ from modelyard.cli import (
     versions,
     webhooks,
 )
-from modelyard.cli.output import group, plain
+from modelyard.cli.output import advise, group, plain
 
 EXIT_CODES: dict[int, tuple[type[errors.ModelyardError], ...]] = {
     2: (errors.InvalidRequest,),
@@ -110,21 +110,7 @@ def main() -> None:
             print(json.dumps({"code": error.code, "detail": error.detail, **error.facts}, indent=2))
         cause = str(error.__cause__ or "").partition("\n")[0]
         print(
-            plain(f"modelyard: {_in_our_words(error)}" + (f": {cause}" if cause else "")),
+            plain(f"modelyard: {advise(error)}" + (f": {cause}" if cause else "")),
             file=sys.stderr,
         )
         sys.exit(next((code for code, kinds in EXIT_CODES.items() if isinstance(error, kinds)), 1))
-
-
-def _in_our_words(error: errors.ModelyardError) -> str:
-    """With the advice that fits a command line."""
-    facts = error.facts
-    if isinstance(error, errors.Unauthenticated) and facts.get("missing") == "token":
-        return "there is no token: run `modelyard login URL`, or set MODELYARD_TOKEN"
-    if facts.get("storable") and "cause" in facts:
-        return f"{facts['cause']}; to store the files uninspected, push them with --format opaque"
-    if "own_files" in facts:
-        return f"{error.detail}; move them away, or pull with --force"
-    if "link" in facts:
-        return f"{error.detail}, with --include or --exclude"
-    return error.detail

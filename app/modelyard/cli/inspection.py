@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from modelyard.cli.arguments import Format, InputShapes, Primary
-from modelyard.cli.output import Json, client, emit, group, note, table
+from modelyard.cli.output import Json, advise, client, emit, group, note, table
 from modelyard.errors import InvalidModel, InvalidRequest, Unsupported
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def validate(paths: list[Path], as_json: Json = False) -> None:
         try:
             _snapshot([str(path)], local=True)
         except InvalidModel as error:
-            problems[str(path)] = error.facts.get("cause", error.detail)
+            problems[str(path)] = advise(error)
     emit(
         {"invalid": problems},
         as_json,

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from modelyard import errors
+
 if TYPE_CHECKING:
     from modelyard.client import Client
 
@@ -135,3 +137,17 @@ def progress(title: str) -> Iterator[Callable[[int, int], object]]:
 
 def given(**fields: object) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value is not None}
+
+
+def advise(error: errors.ModelyardError) -> str:
+    """The error, with the advice that fits a command line."""
+    facts = error.facts
+    if isinstance(error, errors.Unauthenticated) and facts.get("missing") == "token":
+        return "there is no token: run `modelyard login URL`, or set MODELYARD_TOKEN"
+    if facts.get("storable") and "cause" in facts:
+        return f"{facts['cause']}; to store the files uninspected, push them with --format opaque"
+    if "own_files" in facts:
+        return f"{error.detail}; move them away, or pull with --force"
+    if "link" in facts:
+        return f"{error.detail}, with --include or --exclude"
+    return error.detail
