@@ -1,3 +1,3 @@
 """Modelyard: a model registry that reads what it stores."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

@@ -83,7 +83,7 @@ def test_no_code_refuses_what_would_run_and_what_nobody_read(local):
     model = {"model.bigdl": distinct_model(0)}
     for beside, cause in (
         ({"extra.pkl": pickle.dumps(os.getcwd)}, "getcwd"),
-        ({"modeling.py": b"print(1)"}, "modeling.py"),
+        ({"handler.py": b"print(1)"}, "handler.py"),
         ({"weights.engine": bytes(range(256))}, "weights.engine"),
     ):
         assert cause in problem(local.push(model | beside, alias="prod"), 409, "gate_failed")

@@ -1,9 +1,11 @@
 """A version in the store: its manifest, and a mark for each change of its state."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import datetime
+from itertools import groupby
 from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, TypeAdapter
@@ -127,17 +129,17 @@ class Listed(NamedTuple):
     """Whether the manifest has the size of a void one."""
 
 
-def list_all(store: BlobStore, namespace: str | None = None) -> list[Listed]:
-    """Every version that has a manifest or a mark, in the order of models and numbers."""
-    found: dict[tuple[str, int], Listed] = {}
-    for entry in store.list(keys.VERSIONS + (f"{namespace}/" if namespace else "")):
-        if at := keys.parse_version_key(entry.key):
-            known = found.get((str(at.model), at.number), Listed(*at, void=False))
-            void = known.void or (not at.mark and entry.size == len(VOID))
-            found[str(at.model), at.number] = known._replace(
-                mark=max(known.mark, at.mark), void=void
-            )
-    return [found[key] for key in sorted(found)]
+def list_all(store: BlobStore, namespace: str | None = None) -> Iterator[Listed]:
+    """Every version that has a manifest or a mark, a model at a time, in the order of numbers."""
+    entries = store.list(keys.VERSIONS + (f"{namespace}/" if namespace else ""))
+    parsed = ((at, entry) for entry in entries if (at := keys.parse_version_key(entry.key)))
+    for model, own in groupby(parsed, lambda each: each[0].model):
+        marks, void = defaultdict[int, int](int), set[int]()
+        for at, entry in own:
+            marks[at.number] = max(marks[at.number], at.mark)
+            if not at.mark and entry.size == len(VOID):
+                void.add(at.number)
+        yield from (Listed(model, n, marks[n], n in void) for n in sorted(marks))
 
 
 def any_exist(store: BlobStore) -> bool:

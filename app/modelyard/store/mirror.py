@@ -3,8 +3,8 @@
 An object is copied only if it is sound, and only over one that is missing or damaged.
 """
 
-from contextlib import suppress
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -34,7 +34,7 @@ class Mirror:
         records.upgrade_marker(self._target, found)
         # Listed in one order and copied in the other, so nothing arrives before what it names.
         segments = journal.numbers(self._source)
-        versions = manifests.list_all(self._source)
+        versions = list(manifests.list_all(self._source))
         steps: list[tuple[Callable[[Any], int], Iterable[Any]]] = [
             (self._copy_chunk, chunks.list_all(self._source)),
             (self._copy_version, versions),

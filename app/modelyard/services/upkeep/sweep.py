@@ -12,6 +12,7 @@ from itertools import compress, groupby, islice
 
 from modelyard.catalog import garbage
 from modelyard.domain.clock import now
+from modelyard.domain.states import PURGED
 from modelyard.domain.upkeep import Collected
 from modelyard.errors import DamagedData
 from modelyard.runtime.context import Context
@@ -81,7 +82,9 @@ def _delete(ctx: Context, unwanted: Iterable[Stored], report: Collected, dry_run
             list(ctx.writers.ahead(partial(chunks.delete_link, ctx.store, namespace), ended, 4))
 
 
-def _spare_bases(ctx: Context, namespace: str, doomed: dict[str, Stored], links: list[Link]) -> None:
+def _spare_bases(
+    ctx: Context, namespace: str, doomed: dict[str, Stored], links: list[Link]
+) -> None:
     """Take out of `doomed` whatever an object that stays is the difference from."""
     dependents = defaultdict(list)
     for link in links:
@@ -100,11 +103,15 @@ def _spare_bases(ctx: Context, namespace: str, doomed: dict[str, Stored], links:
 
 
 def _manifests(ctx: Context, namespace: str) -> Iterator[manifests.Manifest]:
-    listed = [each for each in manifests.list_all(ctx.store, namespace) if not each.void]
-    for found in ctx.readers.ahead(
-        lambda at: manifests.read(ctx.store, at.model, at.number), listed, 4
-    ):
-        if ctx.stopping.is_set():
-            return
-        if found:
-            yield found
+    listed = (each for each in manifests.list_all(ctx.store, namespace) if not each.void)
+    while (batch := list(islice(listed, garbage.BATCH))) and not ctx.stopping.is_set():
+        yield from filter(None, ctx.readers.ahead(partial(_read, ctx), batch, 4))
+
+
+def _read(ctx: Context, at: manifests.Listed) -> manifests.Manifest | None:
+    try:
+        return manifests.read(ctx.store, at.model, at.number)
+    except DamagedData:
+        if at.mark and manifests.read_mark(ctx.store, at.model, at.number, at.mark).state == PURGED:
+            return None
+        raise

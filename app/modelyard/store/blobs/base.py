@@ -38,4 +38,4 @@ class BlobStore(Protocol):
         """Remove the object if it is there."""
 
     def list(self, prefix: str) -> Iterator[Entry]:
-        """All objects under a prefix that ends in a slash, in no particular order."""
+        """All objects under a prefix that ends in a slash, with those of one folder together."""
