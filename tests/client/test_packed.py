@@ -141,8 +141,8 @@ def test_the_record_is_bounded_and_forgets_what_is_gone(client, monkeypatch):
     ("link", "server_ms", "pays"), [(125e6, 0, True), (2e9, 0, False), (2e9, 900, False)]
 )
 def test_packing_stops_where_the_link_is_faster(monkeypatch, link, server_ms, pays):
-    clock, size = SimpleNamespace(now=0.0), 8 << 20
-    fake = SimpleNamespace(monotonic=lambda: clock.now, thread_time=lambda: clock.now)
+    clock, size = SimpleNamespace(now=0.0), 16 << 20
+    fake = SimpleNamespace(monotonic=lambda: clock.now)
     monkeypatch.setattr(pace, "time", fake)
     monkeypatch.setattr(pace, "_CORES", 2)
     measured = pace.Pace()

@@ -11,9 +11,9 @@ from contextlib import contextmanager
 import urllib3
 
 _CORES = min(os.cpu_count() or 1, 4)
-_SHARE = 1 / 3
+_SHARE = 1 / 2
 """Of the processors, for packing. The rest reads, hashes and sends, and may run the server too."""
-_ENOUGH_BYTES = 4 << 20
+_ENOUGH_MOVED, _ENOUGH_CODED = 4 << 20, 16 << 20
 _WINDOW = 24
 _SERVER_TIME = re.compile(r"dur=(\d+(?:\.\d+)?)")
 
@@ -30,9 +30,9 @@ class Pace:
     def coding(self, size: int) -> Iterator[None]:
         """Around the packing or unpacking of so many plain bytes."""
         with self._cores:
-            start = time.thread_time()
+            start = time.monotonic()  # By the clock, since others may want the processors too.
             yield
-            seconds = time.thread_time() - start
+            seconds = time.monotonic() - start
         with self._lock:
             self._coded_bytes += size
             self._coding_seconds += seconds
@@ -61,6 +61,6 @@ class Pace:
         for start, end, length in requests:  # Requests overlap, and share the link.
             moved, busy = moved + length, busy + max(0, end - max(start, until))
             until = max(until, end)
-        if moved < _ENOUGH_BYTES or not seconds:
+        if moved < _ENOUGH_MOVED or size < _ENOUGH_CODED:
             return True
         return moved * seconds < size * _CORES * _SHARE * busy
