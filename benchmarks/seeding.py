@@ -55,7 +55,7 @@ def modelyard(url, models, versions):
         ))  # fmt: skip
         add("versions", rows(lambda i, m, n, tags: {
             "id": base + i, "model_id": base + m, "number": n, "tags": tags, "moment": i,
-            "public_id": f"{i:040x}", "metrics": {"accuracy": i % 97 / 100},
+            "public_id": f"{i:040x}", "metrics": {"accuracy": i % 97 / 100}, "pack_at": None,
         }))  # fmt: skip
         add("files", rows(lambda i, m, n, _: {
             "version_id": base + i, "seal": seals.of_file(f"seed/m{m:06}", n, first("files")),

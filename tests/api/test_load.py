@@ -19,6 +19,7 @@ from modelyard.catalog import staging, tables
 from modelyard.domain.access import Actor
 from modelyard.domain.diff import Diff
 from modelyard.domain.names import ModelName
+from modelyard.runtime import costs
 from modelyard.services.push import reservations
 from modelyard.services.versions import diffs
 from tests.support.corpus import model_bytes
@@ -304,3 +305,10 @@ def test_a_long_diff_is_answered_in_pieces(local):
     whole = TypeAdapter(Diff).dump_json(diffs.diff(local.ctx, admin, *sides, False))
     assert local.get(f"{M}/diff?from=1").content == whole
     assert len(json.loads(whole)["tensors"]) == 2500
+
+
+def test_ordinary_work_runs_beside_the_largest(local):
+    files = {"model.safetensors": tensors(4, 10**6), "tokenizer.json": b"{%s}" % (b" " * 10**6)}
+    with local.ctx.memory.work.claim("someone", costs.LARGEST_MODEL):
+        local.publish(files)
+        assert local.read(f"{V}/statistics/t001")["mean"] == 1

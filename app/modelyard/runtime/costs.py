@@ -7,6 +7,8 @@ from modelyard.domain.chunks import CHUNK_SIZE
 from modelyard.domain.description import Tensor
 from modelyard.formats import compression
 from modelyard.formats.base import MAX_LAYERS, MAX_TENSORS, File
+from modelyard.formats.registry import recognise
+from modelyard.formats.safetensors import layout as safetensors
 
 ROW_BYTES = 1200
 """For a layer or tensor that is held as objects, with what is made from it."""
@@ -14,6 +16,7 @@ ROW_BYTES = 1200
 LARGEST_MODEL = ROW_BYTES * (MAX_LAYERS + MAX_TENSORS)
 
 _SHORTEST_ROW = 8  # In a file: a protobuf message with a name and a type.
+_SHORTEST_ENTRY = 32  # In a header that lists tensors.
 _CONTAINERS = (b"PK", b"\x89H")  # Zip and HDF5, whose parts may be compressed.
 
 
@@ -22,7 +25,7 @@ def of_rows(count: int) -> int:
 
 
 def of_diff(rows: int) -> int:
-    return of_rows(rows) // 2
+    return 360 * rows  # The two sides share their names, and have no placements.
 
 
 def of_push(rows: int) -> int:
@@ -35,14 +38,25 @@ def of_json(size: int) -> int:
 
 def of_values(*tensors: Tensor) -> int:
     """For going through tensors in blocks. Large ones are mapped from temporary files."""
-    return 4 * CHUNK_SIZE + sum(4 * math.prod(tensor.shape) for tensor in tensors)
+    size = sum(4 * math.prod(tensor.shape) for tensor in tensors)
+    return 4 * CHUNK_SIZE + min(size, 4 * CHUNK_SIZE)
+
+
+def of_header(size: int) -> int:
+    """Of a safetensors or GGUF file."""
+    return of_rows(size // _SHORTEST_ENTRY)
 
 
 def of_inspecting(files: Iterable[File]) -> int:
-    """The most that files can need, before anything is known of what they hold."""
-    size = 0
+    """The most that files can need, going by their first bytes."""
+    cost, side = of_push(0), 0
     for file in files:
         if file.head(2) in _CONTAINERS or compression.codec_of(file.head(8)):
             return LARGEST_MODEL
-        size += len(file.data)
-    return min(of_push(size // _SHORTEST_ROW), LARGEST_MODEL)
+        if safetensors.has_header(file):
+            cost += of_header(min(int.from_bytes(file.head(8), "little"), len(file.data)))
+        elif recognise(file):
+            cost += of_rows(len(file.data) // _SHORTEST_ROW)
+        else:  # These are parsed one at a time, and large ones in windows.
+            side = max(side, min(of_json(len(file.data)), 4 * CHUNK_SIZE))
+    return min(cost + side, LARGEST_MODEL)

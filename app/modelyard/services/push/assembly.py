@@ -29,7 +29,6 @@ _HEADERS: dict[str, Callable[[File], Mapping[str, Entry]]] = {
     "safetensors": lambda file: safetensors.read_header(file).entries,
     "gguf": lambda file: gguf.read_header(file).entries,
 }
-_SHORTEST_ENTRY = 32
 
 
 def least_scratch(layout: Layout, format: str | None) -> int:
@@ -62,7 +61,7 @@ def fill_hollow(
         next_look = 1
         while file.position < file.size:
             if listable and file.position >= next_look and file.position in file.own:
-                with ctx.memory.work.claim(user, file.header_cost, patient=True):
+                with ctx.memory.work.claim(user, costs.of_header(file.position), patient=True):
                     listable, next_look = file.read_header(), 2 * file.position
             file.advance()
         if file.holes:
@@ -86,10 +85,6 @@ class _Passing:
         self.holes: list[Hole] = []
         self.position, self.format = 0, OPAQUE
         spool.begin(path)
-
-    @property
-    def header_cost(self) -> int:
-        return costs.of_rows(self.position // _SHORTEST_ENTRY)
 
     def read_header(self) -> bool:
         """From the bytes so far. True if it is worth trying again when there are more."""
