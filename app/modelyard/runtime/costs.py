@@ -42,9 +42,11 @@ def of_values(*tensors: Tensor) -> int:
     return 4 * CHUNK_SIZE + min(size, 4 * CHUNK_SIZE)
 
 
-def of_header(size: int) -> int:
-    """Of a safetensors or GGUF file."""
-    return of_rows(size // _SHORTEST_ENTRY)
+def of_header(file: File, size: int, shortest: int = _SHORTEST_ENTRY) -> int:
+    """For reading structure from a file's first bytes. Each dot in a name can make a layer."""
+    size = min(size, len(file.data))
+    rows = size // shortest
+    return of_rows(rows if rows > MAX_TENSORS else rows + file.head(size).count(b"."))
 
 
 def of_inspecting(files: Iterable[File]) -> int:
@@ -54,9 +56,9 @@ def of_inspecting(files: Iterable[File]) -> int:
         if file.head(2) in _CONTAINERS or compression.codec_of(file.head(8)):
             return LARGEST_MODEL
         if safetensors.has_header(file):
-            cost += of_header(min(int.from_bytes(file.head(8), "little"), len(file.data)))
+            cost += of_header(file, 8 + int.from_bytes(file.head(8), "little"))
         elif recognise(file):
-            cost += of_rows(len(file.data) // _SHORTEST_ROW)
+            cost += of_header(file, len(file.data), _SHORTEST_ROW)
         else:  # These are parsed one at a time, and large ones in windows.
             side = max(side, min(of_json(len(file.data)), 4 * CHUNK_SIZE))
     return min(cost + side, LARGEST_MODEL)

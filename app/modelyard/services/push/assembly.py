@@ -61,8 +61,11 @@ def fill_hollow(
         next_look = 1
         while file.position < file.size:
             if listable and file.position >= next_look and file.position in file.own:
-                with ctx.memory.work.claim(user, costs.of_header(file.position), patient=True):
-                    listable, next_look = file.read_header(), 2 * file.position
+                start = spool.so_far(file.size)
+                with ctx.memory.work.claim(
+                    user, costs.of_header(start, file.position), patient=True
+                ):
+                    listable, next_look = file.read_header(start), 2 * file.position
             file.advance()
         if file.holes:
             spool.hollow(file.format, file.holes)
@@ -86,9 +89,8 @@ class _Passing:
         self.position, self.format = 0, OPAQUE
         spool.begin(path)
 
-    def read_header(self) -> bool:
+    def read_header(self, file: File) -> bool:
         """From the bytes so far. True if it is worth trying again when there are more."""
-        file = self._spool.so_far(self.size)
         if not (reader := recognise(file)) or reader.name not in _HEADERS:
             return False
         with suppress(InvalidModel):  # If it is damaged, the inspection will say how.
