@@ -4,7 +4,6 @@ import contextlib
 import json
 import random
 from dataclasses import asdict
-from pathlib import PurePath
 
 import pytest
 
@@ -44,7 +43,9 @@ def test_every_truncation_is_refused(case):
     for path, data in case.files.items():
         if path == "fingerprint.pb":  # TensorFlow loads the model without it.
             continue
-        padding = {".json": b"\n", ".tflite": b"\0"}.get(PurePath(path).suffix, b"")
+        # A cut that takes only padding loses nothing, and the frameworks load such a file.
+        padded = case.format in ("gguf", "tflite") or case.name == "first_form"
+        padding = b"\n" if path.endswith(".json") else b"\0" * padded
         for size in range(len(data.rstrip(padding))):
             with contextlib.suppress(InvalidModel):
                 model = describe(case.files | {path: data[:size]})

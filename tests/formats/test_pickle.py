@@ -120,6 +120,11 @@ def test_skops_lists_what_it_would_import():
     assert code(stream.getvalue(), "upload") == ["ours.Model"]
 
 
+def test_objects_that_share_one_long_state_are_read_in_bounded_time():
+    state = b"}q\0(" + b"X\1\0\0\0aN" * 100_000 + b"u0cargparse\nNamespace\nq\1"
+    assert code(b"\x80\x02" + state + b"(" + b"h\1)\x81h\0b" * 20_000 + b"l.") == []
+
+
 def test_limits(monkeypatch):
     with pytest.raises(InvalidModel, match="unpacks to over"):
         describe({"m.pkl": bz2.compress(pickle.dumps(bytes(17 << 20)))})

@@ -75,6 +75,7 @@ PLAIN = {
     "torch.jit._pickle": "build_boollist build_doublelist build_intlist build_tensorlist "
     "restore_type_tag",
     "torch.nn.functional": "gelu relu silu",
+    "torch.nn.modules.linear": "NonDynamicallyQuantizableLinear",
     "torch.nn.parameter": "Parameter",
     "torch.serialization": "_get_layout",
     "torch.storage": "UntypedStorage",

@@ -1,5 +1,10 @@
 import argparse
+import io
+import pickle
+import struct
+import tarfile
 import zipfile
+from functools import partial
 
 import ml_dtypes
 import numpy as np
@@ -41,6 +46,23 @@ def flatten(value, prefix=""):
 
 def count(module):
     return sum(each.numel() for each in module.parameters())
+
+
+def first_form(path, values):
+    """No release that writes this form still installs, but PyTorch reads it."""
+    dumps = partial(pickle.dumps, protocol=2)
+    storage = dumps((1, "cpu", torch.FloatStorage)) + struct.pack("<q", 6) + values.tobytes()
+    tensor = dumps((2, 1, torch.FloatTensor)) + struct.pack("<6q", 2, 2, 3, 3, 1, 0)
+    members = {
+        "sys_info": dumps({}),
+        "pickle": b"\x80\x02}X\1\0\0\0wX\1\0\0\0002Qs.",
+        "tensors": dumps(1) + tensor,
+        "storages": dumps(1) + storage + dumps([]),
+    }
+    with tarfile.open(path, "w", format=tarfile.PAX_FORMAT) as archive:
+        for name, data in members.items():
+            (member := tarfile.TarInfo(name)).size, member.mtime = len(data), 0.5
+            archive.addfile(member, io.BytesIO(data))
 
 
 def main():
@@ -92,6 +114,9 @@ def main():
     save_torch_state_dict(linear.state_dict(), folder, max_shard_size=60, safe_serialization=False)
     loaded = {k: v for path in folder.glob("*.bin") for k, v in torch.load(path).items()}
     cases.expect("sharded", flatten(loaded), parameters=count(linear), code=[])
+
+    first_form(path := cases.path("first_form", "model.pth"), np.arange(6, dtype="f4"))
+    cases.expect("first_form", flatten(torch.load(path, weights_only=False)), parameters=6, code=[])
 
     own = Net()
     torch.jit.script(own).save(path := cases.path("torchscript", "model.pt"))

@@ -132,8 +132,6 @@ def read_header(file: File) -> Header:
         entries[name] = Entry(
             dtype, shape, region.place(dtype, shape, base + offset, None, encoding)
         )
-    if entries:  # Every writer pads the last tensor too, and ggml reads that far.
-        region.part(0, position + -position % alignment)
     return Header(version, metadata, entries)
 
 

@@ -99,6 +99,8 @@ class Joblib:
     def __call__(self, made: Object) -> Any:
         if self._inside or made.maker.removeprefix("sklearn.externals.") != WRAPPER:
             return made
+        if len(getattr(made.state, "pairs", None) or ()) > 100:
+            raise InvalidModel("it is damaged: an array has too many attributes")
         self.used, walker, state = True, self._walker, objects.fields(made.state)
         kind, shape = _element_type(state.get("dtype")), objects.integers(state.get("shape"))
         if kind is None or shape is None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from modelyard.domain.description import ROOT, Description, Layer
@@ -39,7 +40,8 @@ class Contents:
 
     def gather(self, root: Any, region: Region) -> None:
         seen, pending = set[int](), [("", root)]
-        while pending and not self.full:
+        steps = 50 * MAX_LISTED  # Many objects can share one long state.
+        while pending and steps > 0 and not self.full:
             path, node = pending.pop()
             if id(node) in seen:
                 continue
@@ -57,10 +59,10 @@ class Contents:
                         self.details.setdefault("sklearn_version", objects.plain(version))
                 elif not path:
                     self.parts[path] = getattr(node, "maker", type(node).__name__), {}
-                inner = (each for each in objects.children(node) if _has_parts(each[1]))
+                inner = list(islice(objects.children(node), MAX_LISTED))
+                steps -= len(inner)
                 found = [
-                    (objects.extend(path, key), child)
-                    for _, (key, child) in zip(range(MAX_LISTED), inner, strict=False)
+                    (objects.extend(path, key), each) for key, each in inner if _has_parts(each)
                 ]
                 pending += reversed(found[: MAX_LISTED - len(pending)])
 

@@ -1,7 +1,7 @@
 """Finds the way through what the walker builds, and says which of its imports count as code."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from modelyard.formats.allowed import allow_list
@@ -31,8 +31,9 @@ def pairs(node: Any) -> Iterator[tuple[Any, Any]]:
 
 
 def fields(node: Any) -> dict[str, Any]:
-    """Those of a dictionary's items that have names."""
-    return {key: value for key, value in pairs(node) if isinstance(key, str)}
+    """Those of a dictionary's first items that have names."""
+    first = islice(pairs(node), 10 * _MAX_ATTRIBUTES)
+    return {key: value for key, value in first if isinstance(key, str)}
 
 
 def children(node: Any) -> Iterator[tuple[Any, Any]]:
@@ -45,7 +46,7 @@ def children(node: Any) -> Iterator[tuple[Any, Any]]:
     elif isinstance(node, Object):
         yield from pairs(node)
         if not is_mapping(node):
-            yield from enumerate([*node.args, *(node.items or ())])
+            yield from enumerate(chain(node.args, node.items or ()))
             yield from pairs(node.state) if is_mapping(node.state) else [("state", node.state)]
 
 

@@ -181,7 +181,7 @@ class Walker:
                 stack[-1] = _call(stack[-1], args)
             case "\x92":  # NEWOBJ_EX
                 named, args = stack.pop(), stack.pop()
-                stack[-1] = _call(stack[-1], (*args, named))
+                stack[-1] = _call(stack[-1], (args, named))
             case "]" | "\x8f":  # EMPTY_LIST, EMPTY_SET
                 stack.append([])
             case "}":  # EMPTY_DICT

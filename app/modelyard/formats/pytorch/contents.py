@@ -111,6 +111,8 @@ class Contents:
             if not isinstance(child, Object | list | tuple | Storage):
                 continue
             name, own = key if isinstance(key, str) else "", role
+            if is_module and name == "_flat_weights":  # A recurrent layer's parameters again.
+                continue
             if is_module and name in _OF_MODULE:
                 for inner, value in objects.pairs(child):
                     self._steps -= 1

@@ -105,7 +105,8 @@ def _read_archive(archive: Archive, walker: Walker) -> Contents | None:
                 parameters[f"{module}.{kind.decode()}"] = set(listed)
     contents.gather(root, scripted=parameters)
     constants = storages.load_zipped(archive, folder, "constants", walker)
-    contents.gather(constants, "CONSTANTS", "constant")
+    # Freezing turns a module's parameters into constants.
+    contents.gather(constants, "CONSTANTS", "constant" if contents.has_parameters else None)
     contents.attributes["program"] = blake3(b"".join(sorted(digests))).hexdigest()
     own = {name for name in walker.imports if not name.startswith("__torch__.")}
     contents.code = objects.code(own) | {"TorchScript"}

@@ -86,7 +86,7 @@ def load_older(region: Region, walker: Walker) -> Any:
                 return kind
         key, storage = _referred(reference)
         storage = found.setdefault(key, storage)
-        match reference[5:]:
+        match reference[5:6]:
             case [(_, int(offset), _)] if 0 <= offset < 2**63:
                 return View(storage, offset)
         return storage
