@@ -30,7 +30,13 @@ def test_a_card_keeps_its_words_and_none_of_its_html():
     )
     html = " ".join(markdown.card(text, "/files").split())
     for wanted in (
-        *("<h2>Net</h2>", "Big &lt;b&gt;", "a &lt;i&gt;chart bold", "<td>1</td>", "&lt;script&gt;"),
+        *(
+            '<h2 id="card-net">Net</h2>',
+            "Big &lt;b&gt;",
+            "a &lt;i&gt;chart bold",
+            "<td>1</td>",
+            "&lt;script&gt;",
+        ),
         *('href="/files/sub/c.json"', 'href="https://example.com"'),
     ):
         assert wanted in html

@@ -1,38 +1,21 @@
 """Which versions were made from which."""
 
+from collections import deque
 from collections.abc import Iterable
 
 import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, upsert
+from modelyard.catalog.expressions import unindexed
 from modelyard.catalog.namespaces import Scope, within
 from modelyard.catalog.paging import paged
 from modelyard.catalog.tables import models, parents, versions
+from modelyard.domain.browsing import Descent, Family
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.states import LIVE
 from modelyard.domain.versions import Relative
 
-_SIDES = _PARENT, _CHILD = versions.alias(), versions.alias()
-_PAIRS = (
-    sa.select(
-        *parents.c["version_id", "parent_id"],
-        *(
-            column
-            for side in _SIDES
-            for column in (
-                sa.select(models.c.name).where(models.c.id == side.c.model_id).scalar_subquery(),
-                side.c.number,
-            )
-        ),
-    )
-    .join(_PARENT, _PARENT.c.id == parents.c.parent_id)
-    .join(_CHILD, _CHILD.c.id == parents.c.version_id)
-    .where(*(side.c.state == LIVE for side in _SIDES))
-)
-_DESCENTS = [
-    _PAIRS.where(own.in_(sa.bindparam("ids", expanding=True))).order_by(own.desc())
-    for own in parents.c["version_id", "parent_id"]
-]
+MOST_RELATIVES, MOST_SIBLINGS = 20, 6  # In each direction; and of one version.
 
 
 def add(tx: Connection, version_id: int, parent_ids: Iterable[int]) -> None:
@@ -43,15 +26,20 @@ def add(tx: Connection, version_id: int, parent_ids: Iterable[int]) -> None:
 def relatives(
     db: Connection, version_id: int, allowed: Scope, window: Window, *, children: bool
 ) -> Page[Relative]:
-    own, other = parents.c["version_id", "parent_id"][:: -1 if children else 1]
-    query = (
-        sa.select(models.c.name, versions.c.number)
+    query = _relatives(allowed, children=children).params(version=version_id)
+    key = query.selected_columns.id
+    return paged(db, query, key, window, lambda _, *named: Relative(*named), descending=True)
+
+
+def _relatives(allowed: Scope, *, children: bool) -> sa.Select[int, str, int]:
+    child, parent = parents.c["version_id", "parent_id"]
+    own, other = (parent, child) if children else (child, parent)
+    return (
+        sa.select(other.label("id"), models.c.name, versions.c.number)
         .select_from(parents.join(versions, versions.c.id == other).join(models))
-        .where(
-            own == version_id, versions.c.state == LIVE, within(versions.c.namespace_id, allowed)
-        )
+        .where(own == sa.bindparam("version"), unindexed(versions.c.state) == LIVE)
+        .where(within(unindexed(versions.c.namespace_id), allowed))
     )
-    return paged(db, query, other, window, Relative, descending=True)
 
 
 def parent_names(db: Connection, version_id: int) -> list[str]:
@@ -60,15 +48,22 @@ def parent_names(db: Connection, version_id: int) -> list[str]:
     return [f"{name}@{number}" for name, number in db.execute(query.select_from(joined))]
 
 
-def descents(
-    db: Connection, model_id: int, numbers: list[int], allowed: Scope, limit: int
-) -> list[tuple[Relative, Relative]]:
-    """Pairs of parent and child, of which one is among these versions of a model."""
-    chosen = versions.c.model_id == model_id, versions.c.number.in_(numbers)
-    ids = list(db.scalars(sa.select(versions.c.id).where(*chosen)))
-    found: dict[tuple[int, int], tuple[Relative, Relative]] = {}
-    for query in _DESCENTS:
-        visible = (within(side.c.namespace_id + 0, allowed) for side in _SIDES)
-        for row in db.execute(query.where(*visible).limit(limit), {"ids": ids}):
-            found[row[0], row[1]] = Relative(*row[2:4]), Relative(*row[4:])
-    return [found[key] for key in sorted(found, reverse=True)[:limit]]
+def family(db: Connection, version_id: int, own: Relative, allowed: Scope) -> Family:
+    """The nearest first, until there are enough for one picture."""
+    found = Family([], [], [])
+    for children, more in ((False, found.more_parents), (True, found.more_children)):
+        query = _relatives(allowed, children=children)
+        query = query.order_by(query.selected_columns.id.desc()).limit(MOST_SIBLINGS + 1)
+        seen, waiting = {version_id: own}, deque([version_id])
+        while waiting:
+            rows = db.execute(query, {"version": (near := waiting.popleft())}).all()
+            room = min(MOST_SIBLINGS, MOST_RELATIVES + 1 - len(seen))
+            for row in rows[:room]:
+                if row.id not in seen:
+                    seen[row.id] = Relative(row.name, row.number)
+                    waiting.append(row.id)
+                pair = seen[near], seen[row.id]
+                found.descents.append(Descent(*(pair if children else reversed(pair))))
+            if rows[room:]:
+                more.append(seen[near])
+    return found

@@ -135,7 +135,7 @@ def plan(
     conditions += [each.passes(version_id) for each in filters]
     if few is not None:
         conditions.append(among(versions.c.id, few))
-        rank = rank + 0 if order.metric else unindexed(rank)
+        rank = unindexed(rank)
 
     key = rank, version_id
     if after:

@@ -8,6 +8,7 @@ import posixpath
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import zip_longest
 from urllib.parse import urlsplit
 
 from markdown_it import MarkdownIt
@@ -90,7 +91,10 @@ def _render(parser: MarkdownIt, text: str, folder: str | None) -> Markup:
 
 def _adjust(tokens: Sequence[Token], folder: str | None) -> None:
     spent = 0
-    for block in tokens:
+    for block, inside in zip_longest(tokens, tokens[1:]):
+        if folder and block.type == "heading_open":
+            slug = re.sub(r"[^\w -]", "", inside.content.lower()).replace(" ", "-")
+            block.attrs["id"] = f"card-{slug}"  # Apart from the page's own.
         if block.type in ("heading_open", "heading_close"):  # The page has the only h1.
             block.tag = f"h{min(int(block.tag[1]) + 1, 6)}"
         for link in (each for each in block.children or () if each.type == "link_open"):
@@ -98,5 +102,13 @@ def _adjust(tokens: Sequence[Token], folder: str | None) -> None:
             if spent > MAX_ADDRESSES:
                 raise _TooCostly
             address = str(link.attrs["href"])
-            if folder and re.match(r"[^/#?:]+(/|$|[#?])", address):
+            if folder and address.startswith("#"):
+                link.attrs["href"] = f"#card-{address[1:].lower()}"
+            elif folder and re.match(r"[^/#?:]+(/|$|[#?])", address):
                 link.attrs["href"] = posixpath.join(folder, urlsplit(address).path)
+
+
+def words(text: str) -> str:
+    """One paragraph, without its marks."""
+    parts = _DESCRIPTIONS.parseInline(" ".join(text.lstrip("#").split()))[0].children
+    return "".join(part.content for part in parts or ())

@@ -1,8 +1,6 @@
 """Templates to responses. Everything is escaped, and the browser is told to load only our files."""
 
 import zlib
-from datetime import datetime
-from http import HTTPStatus
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -10,7 +8,6 @@ from urllib.parse import quote, urlencode
 import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
-from markupsafe import Markup
 
 from modelyard.api import callers, problems
 from modelyard.domain import display
@@ -19,7 +16,8 @@ from modelyard.domain.description import OPAQUE
 from modelyard.domain.preconditions import revision
 from modelyard.errors import ModelyardError, NotFound, Unauthenticated
 from modelyard.formats.registry import FORMATS
-from modelyard.web import markdown
+from modelyard.web import markdown, wording
+from modelyard.web.address import Address
 
 POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
@@ -37,9 +35,15 @@ _EDITION = zlib.crc32(
 )
 
 
-def _time(time: datetime | None) -> Markup:
-    tag = Markup('<time datetime="{}">{:%F %H:%M} UTC</time>')
-    return tag.format(time.isoformat(timespec="seconds"), time) if time else Markup("–")
+def _revision(seen: object) -> str:
+    """Of a record, unless it is one already. Empty for what is not there yet."""
+    return seen if isinstance(seen, str) else "" if seen is None else revision(seen)
+
+
+def _may_push(actor: Actor) -> bool:
+    """To any namespace. An admin's role is the same in all, so any name will do."""
+    places = [*actor.memberships, actor.only_namespace or ""]
+    return any(actor.has(Role.WRITER, namespace) for namespace in places)
 
 
 _templates = jinja2.Environment(
@@ -54,17 +58,19 @@ _templates.globals |= {
     "Role": Role,
     "display": display,
     "formats": [*FORMATS, OPAQUE],
+    "may_push": _may_push,
 }
 _templates.filters |= {
     "markdown": markdown.description,
-    "revision": lambda seen: (
-        seen if isinstance(seen, str) else "" if seen is None else revision(seen)
-    ),
-    "time": _time,
+    "revision": _revision,
     "size": display.size,
-    "shape": display.shape,
-    "whole": lambda count: "–" if count is None else f"{count:,}",
-    "number": lambda value: "–" if value is None else f"{value:.5g}",
+    **{
+        name: getattr(wording, name)
+        for name in (
+            *("counted", "details", "number", "percent", "rounded"),
+            *("sentence", "shape", "summary", "time", "typed", "whole"),
+        )
+    },
 }
 
 
@@ -75,15 +81,16 @@ def root(request: Request) -> str:
 def render(
     request: Request, template: str, actor: Actor | None, status: int = 200, /, **values: Any
 ) -> Response:
-    def query(**changes: str | None) -> str:
-        """This page's query string, with changes."""
-        kept = [pair for pair in request.query_params.multi_items() if pair[0] not in changes]
-        return f"?{urlencode([pair for pair in (*kept, *changes.items()) if pair[1]])}"
-
-    usual = {"root": root(request), "actor": actor, "query": query, "asked": request.query_params}
-    usual["static"] = f"{root(request)}/static/{_EDITION}"
-    usual["origin"] = str(request.base_url).rstrip("/")
-    usual["csrf"] = callers.csrf_token(request.cookies.get(callers.COOKIE, ""))
+    usual = {
+        "actor": actor,
+        "root": root(request),
+        "static": f"{root(request)}/static/{_EDITION}",
+        "origin": str(request.base_url).rstrip("/"),
+        "here": request.scope["path"].removeprefix(root(request)),
+        "address": Address(request.query_params.multi_items()),
+        "mistakes": {},
+        "csrf": callers.csrf_token(request.cookies.get(callers.COOKIE, "")),
+    }
     text = _templates.get_template(f"{template}.html").render(usual | values)
     return HTMLResponse(text.encode(errors="replace"), status, HEADERS)
 
@@ -109,5 +116,5 @@ def _error_page(request: Request, error: ModelyardError, status: int) -> Respons
         path = quote(request.scope["path"].removeprefix(f"{root(request)}/").lstrip("/"))
         here = f"/{path}?{request.url.query}".rstrip("?")
         return redirect(request, "/sign-in" + (f"?{urlencode({'next': here})}" if here[1:] else ""))
-    actor, title = request.scope["state"].get("caller"), HTTPStatus(status).phrase
-    return render(request, "error", actor, status, title=title, detail=error.detail)
+    actor = request.scope["state"].get("caller")
+    return render(request, "error", actor, status, code=status, error=error, at=request.path_params)

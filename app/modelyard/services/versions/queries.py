@@ -110,25 +110,3 @@ def list_tensors(
         window,
         lambda db, version, at: contents.tensor_page(db, version.id, at),
     )
-
-
-def metric_series(
-    ctx: Context, actor: Actor, name: ModelName, metric: str, last: int, count: int
-) -> list[tuple[int, float]]:
-    with ctx.db.read() as db:
-        permissions.require(db, actor, Role.READER, name.namespace)
-        return versions.metric_series(db, models.visible_id(db, name), metric, last, count)
-
-
-def list_descents(
-    ctx: Context, actor: Actor, name: ModelName, numbers: list[int]
-) -> list[tuple[Relative, Relative]]:
-    with ctx.db.read() as db:
-        permissions.require(db, actor, Role.READER, name.namespace)
-        allowed = namespaces.scope(db, actor)
-        return lineage.descents(db, models.visible_id(db, name), numbers, allowed, 20)
-
-
-def list_ancestors(ctx: Context, actor: Actor, name: ModelName, ref: Ref, of: Layer) -> list[Layer]:
-    with ctx.db.read() as db:
-        return contents.ancestors(db, locate(db, actor, name, ref).id, of)

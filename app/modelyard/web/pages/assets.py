@@ -8,12 +8,14 @@ from modelyard.web.rendering import POLICY, render
 router = APIRouter()
 
 _files = StaticFiles(packages=[("modelyard.web", "static"), ("fastapi_offline", "static")])
+# Of Netron's files only its build of dagre, which lays out graphs. static/drawing.js calls it.
+_netron = StaticFiles(packages=[("netron", "")])
 
 
 @router.get("/static/{edition}/{name}")
 async def static_file(request: Request, name: str) -> Response:
     """Each edition of the files has addresses of its own, so that a browser never mixes two."""
-    response = await _files.get_response(name, request.scope)
+    response = await (_netron if name == "dagre.js" else _files).get_response(name, request.scope)
     response.headers["Cache-Control"] = "max-age=86400"
     return response
 

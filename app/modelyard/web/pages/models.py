@@ -1,84 +1,35 @@
+"""The tabs that are about a whole model."""
+
 from collections import Counter
 
-from fastapi import APIRouter, Request, Response
+from fastapi import APIRouter, Response
 
-from modelyard.api.dependencies import MODEL, AliasName, Caller, Ctx, Name, Text
-from modelyard.domain.names import parse_ref, parse_version
+from modelyard.api.dependencies import MODEL, Text
 from modelyard.domain.paging import Window
-from modelyard.domain.promotion import Check
-from modelyard.errors import GateFailed
-from modelyard.services.aliases import moves as alias_moves
-from modelyard.services.versions import diffs, queries
+from modelyard.services.aliases import moves
+from modelyard.services.versions import browsing, queries
 from modelyard.web import charts
-from modelyard.web.rendering import render
+from modelyard.web.pages.subject import Shown
 
 router = APIRouter()
 
-VERSIONS, MOVES, PLOTTED = 20, 10, 200
+VERSIONS, MOVES, PLOTTED = 20, 20, 200
 
 
-@router.get(MODEL)
-def model_page(
-    ctx: Ctx,
-    actor: Caller,
-    name: Name,
-    request: Request,
-    cursor: str | None = None,
-    moves: str | None = None,
-    metric: Text = "",
-) -> Response:
-    versions = queries.list_versions(ctx, actor, name, Window(VERSIONS, cursor))
-    numbers = [version.number for version in versions.items]
-    used = Counter(key for version in versions.items for key in version.metrics)
+@router.get(MODEL + "/versions")
+def versions_page(shown: Shown, cursor: str | None = None, metric: Text = "") -> Response:
+    whose = shown.ctx, shown.actor, shown.name
+    page = queries.list_versions(*whose, Window(VERSIONS, cursor))
+    recent = browsing.recent_metrics(*whose, page.items[0].number, PLOTTED) if page.items else {}
+    used = Counter(key for found in recent.values() for key in found)
     metrics = [key for key, _ in used.most_common()]
-    metric = metric or next(iter(metrics), "")
-    series = queries.metric_series(ctx, actor, name, metric, max(numbers, default=0), PLOTTED)
-    return render(
-        request,
-        "model",
-        actor,
-        name=name,
-        model=(model := queries.get_model(ctx, actor, name)),
-        placed={each: alias_moves.look_up(ctx, actor, name, each, None) for each in model.aliases},
-        versions=versions,
-        metrics=metrics,
-        metric=metric,
-        plot=charts.line(series) if series else None,
-        moves=alias_moves.history(ctx, actor, name, None, Window(MOVES, moves)),
-        lineage=queries.list_descents(ctx, actor, name, numbers),
-    )
+    metric = metric if metric in used else next(iter(metrics), "")
+    series = [(number, found[metric]) for number, found in recent.items() if metric in found]
+    plot = charts.line(series) if series else None
+    return shown.render("model/versions", page=page, metrics=metrics, metric=metric, plot=plot)
 
 
-@router.get(MODEL + "/compare")
-def compare_page(ctx: Ctx, actor: Caller, name: Name, request: Request) -> Response:
-    asked = request.query_params
-    named = (parse_version(asked.get(side) or "latest", name) for side in ("from", "to"))
-    old, new = (queries.get_version(ctx, actor, *each) for each in named)
-    before, after = (parse_version(f"{each.model}@{each.number}") for each in (old, new))
-    diff = diffs.diff(ctx, actor, before, after, "movement" in asked)
-    return render(request, "compare", actor, name=name, old=old, new=new, diff=diff)
-
-
-@router.get(MODEL + "/promote")
-def promote_page(
-    ctx: Ctx, actor: Caller, name: Name, request: Request, alias: AliasName, version: str = ""
-) -> Response:
-    """A dry run, to confirm. Without a version it is a rollback."""
-    current = queries.get_model(ctx, actor, name).aliases.get(alias)
-    trial = alias_moves.Request(alias, current, dry_run=True)
-    number = queries.get_version(ctx, actor, name, parse_ref(version)).number if version else None
-    try:
-        outcome = (
-            alias_moves.promote(ctx, actor, name, number, trial)
-            if number
-            else alias_moves.roll_back(ctx, actor, name, trial)
-        )
-        checks, number = outcome.checks, outcome.version
-        seen = getattr(outcome, "revision", "")
-    except GateFailed as refusal:
-        checks = [Check(**check) for check in refusal.facts["checks"]]
-        number = refusal.facts["candidate"]
-        seen = refusal.facts.get("revision", "")
-    shown = {"alias": alias, "current": current, "number": number, "checks": checks}
-    shown["seen"] = seen
-    return render(request, "promote", actor, name=name, rollback=not version, **shown)
+@router.get(MODEL + "/timeline")
+def timeline_page(shown: Shown, cursor: str | None = None) -> Response:
+    page = moves.history(shown.ctx, shown.actor, shown.name, None, Window(MOVES, cursor))
+    return shown.render("model/timeline", page=page)

@@ -1,10 +1,11 @@
 // The one way in which a page changes anything. A form's own fields go to the API as JSON.
 //
-// data-api       "METHOD /path/{field}". Of several, split by "|", the first whose fields are filled.
-// data-revision  The state that the page showed. Empty if the form adds something.
-// data-confirm   What will be lost; its first line is the question.
-// data-reveal    The name of a secret in the answer, to show once.
-// data-then      The page to go to. Otherwise this one is loaded again.
+// data-api         "METHOD /path/{field}". Of several, split by "|", the first whose fields are filled.
+// data-revision    The state that the page showed. Empty if the form adds something.
+// data-confirm     What will be lost; its first line is the question.
+// data-dependents  The route that lists the tokens that would end too.
+// data-reveal      The name of a secret in the answer, to show once.
+// data-then        The page to go to. Otherwise this one is loaded again.
 
 import { credentials, request } from "./api.js";
 import { ask, confirmed, copyButton, element, lines, root, showTime, startOfDay } from "./dom.js";
@@ -54,10 +55,12 @@ async function send(form, query = "") {
   try {
     return (await request(method, `/api/v1${path}${query}`, headers, method === "DELETE" ? null : JSON.stringify(body))) ?? {};
   } catch (error) {
-    const aliases = error.problem?.rollback_target_of;
-    if (!aliases || query) throw error;
-    const loss = `A rollback of ${[aliases].flat().join(" or ")} would return to it. While it is in the trash, that rollback fails.`;
-    return (await confirmed("This is the version to roll back to", loss, "Delete it anyway")) && send(form, "?force=true");
+    const { rollback_target_of: aliases, needed_by: adapter } = error.problem ?? {};
+    if (query || (!aliases && adapter === undefined)) throw error;
+    const loss = aliases
+      ? `A rollback of ${aliases.join(" or ")} would return to it. While it is in the trash, that rollback fails.`
+      : `It is the base of ${adapter ?? "an adapter"}, which cannot be loaded without it.`;
+    return (await confirmed("This version is still needed", loss, "Delete it anyway")) && send(form, "?force=true");
   }
 }
 
@@ -69,10 +72,18 @@ function reveal(answer, name) {
   return ask(`Copy the new ${name} now`, content, element("button", { className: "primary" }, "Done"));
 }
 
+async function dependents(path) {
+  const { items } = await request("GET", `/api/v1${path}`);
+  const named = items.slice(0, 10).map((token) => `${token.name || `token ${token.id}`} (${token.user})`);
+  const more = items.length > 10 ? ` and ${items.length - 10} more` : "";
+  return items.length ? [`These tokens end too: ${named.join(", ")}${more}.`] : [];
+}
+
 async function submit(form, button) {
   check(form);
   const warning = form.querySelector("option:checked[data-confirm]") ?? form;
   const [question, ...loss] = lines(warning.dataset.confirm ?? "");
+  if (form.dataset.dependents) loss.push(...(await dependents(form.dataset.dependents)));
   if (question && !(await confirmed(question, loss.join("\n"), button.textContent))) return false;
   const answer = await send(form);
   if (!answer) return false;

@@ -1,0 +1,97 @@
+"""Searches for models, which go by their latest versions, and the counts of any search's results.
+
+Counting stops at a limit, so that its cost does not grow with the catalog.
+"""
+
+import operator
+from collections import Counter
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+
+from modelyard.catalog import models as model_queries
+from modelyard.catalog import search
+from modelyard.catalog.database import Connection
+from modelyard.catalog.namespaces import Scope, within
+from modelyard.catalog.tables import models, namespaces, versions
+from modelyard.domain.facets import FACETS, SCALES, Counts, ModelOrder, Tally
+from modelyard.domain.paging import Page, Window
+from modelyard.domain.search import Search
+from modelyard.domain.versions import Model
+from modelyard.errors import InvalidRequest
+
+MOST_MODELS, MOST_VERSIONS, MOST_TAGGED = 10_000, 1000, 500
+
+_Query = sa.Select[*tuple[Any, ...]]
+
+_LATEST = (versions.c.model_id == models.c.id) & (versions.c.number == models.c.latest)
+_SCALE = sa.case(*((versions.c.parameter_count >= step, str(step)) for step in reversed(SCALES)))
+_ORDERS: dict[ModelOrder, tuple[sa.ColumnElement[Any], bool]] = {
+    "changed": (models.c.updated_at, True),
+    "name": (models.c.name, False),
+    "most": (sa.func.coalesce(versions.c.parameter_count, -1), True),
+    "fewest": (sa.func.coalesce(versions.c.parameter_count, 2**62), False),
+}
+
+
+def _models(wanted: Search, allowed: Scope) -> _Query:
+    query = sa.select(models.c.id).select_from(models.outerjoin(versions, _LATEST))
+    for word in wanted.words:
+        query = query.where(
+            models.c.search_text.contains(word, autoescape=True) | search.mentions(word)
+        )
+    return query.where(
+        models.c.latest.is_not(None) | models.c.created,
+        within(models.c.namespace_id, allowed),
+        *search.tests(wanted),
+    )
+
+
+def find_models(
+    db: Connection, wanted: Search, allowed: Scope, order: ModelOrder, window: Window
+) -> Page[Model]:
+    column, descending = _ORDERS[order]
+    query, key = _models(wanted, allowed).add_columns(column.label("key")), (column, models.c.id)
+    if after := window.after(str if order in ("changed", "name") else int, int):
+        value, model_id = after
+        last = sa.literal(_time(value) if order == "changed" else value, column.type)
+        beyond = operator.lt if descending else operator.gt
+        query = query.where(beyond(sa.tuple_(*key), sa.tuple_(last, sa.literal(model_id))))
+    query = query.order_by(*(each.desc() if descending else each for each in key))
+    return window.page(
+        db.execute(query.limit(window.limit + 1)).all(),
+        lambda row: [row.key.isoformat() if order == "changed" else row.key, row.id],
+        lambda rows: model_queries.load(db, [row.id for row in rows]),
+    )
+
+
+def _time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise InvalidRequest("the cursor is not one that this list gave out") from None
+
+
+def tally(db: Connection, wanted: Search, allowed: Scope, *, of_models: bool, tags: bool) -> Tally:
+    query = _models(wanted, allowed) if of_models else search.plan(db, wanted, allowed)
+    most = MOST_MODELS if of_models else MOST_VERSIONS
+    owner = (models if of_models else versions).c.namespace_id
+    values = (*versions.c["task", "license", "format"], owner, _SCALE.label("scale"))
+    sample = query.with_only_columns(*values).limit(most + 1).subquery()
+    groups = sa.select(sample, sa.func.count().label("results")).group_by(*sample.c).subquery()
+    named = sa.select(groups, namespaces.c.name.label("namespace")).join(
+        namespaces, namespaces.c.id == groups.c.namespace_id
+    )
+    rows = db.execute(named).mappings().all()
+    total = sum(row["results"] for row in rows)
+    facets = {name: Counts(Counter(), total > most) for name in FACETS}
+    for row in rows:
+        for name in FACETS:
+            if row[name]:
+                facets[name].values[row[name]] += row["results"]
+    if tags:
+        found = db.scalars(query.with_only_columns(versions.c.tags).limit(MOST_TAGGED))
+        pairs = Counter(f"{key}={value}" for each in found if each for key, value in each.items())
+        facets["tag"] = Counts(pairs, total > MOST_TAGGED)
+    return Tally(min(total, most), total > most, facets)
