@@ -17,7 +17,10 @@ import atheris
 with atheris.instrument_imports(include=["modelyard"]):
     from modelyard import formats
     from modelyard.errors import InvalidModel
+    from modelyard.formats.keras import hdf5
     from tests.support import corpus, exports, models
+
+hdf5._parser.seconds = 1  # Some damage sends the HDF5 library into an endless loop.
 
 SEPARATOR = b"<next file>"
 NAMES = {path.encode() for case in models.CASES.values() for path in case.files}
@@ -54,6 +57,6 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
         for index, seed in enumerate(seed for seed in seeds() if len(seed) < 30_000):
             Path(folder, str(index)).write_bytes(seed)
-        limits = ["-timeout=5", "-malloc_limit_mb=200", "-rss_limit_mb=1000", "-max_total_time=60"]
+        limits = ["-timeout=10", "-malloc_limit_mb=200", "-rss_limit_mb=1000", "-max_total_time=60"]
         atheris.Setup([sys.argv[0], *limits, *sys.argv[1:], folder], read)
         atheris.Fuzz()

@@ -51,6 +51,8 @@ class _Process:
 class Parser:
     def __init__(self, title: str, script: Path) -> None:
         self._title, self._script = title, script
+        self.seconds = 60
+        """For each answer."""
         self._idle: list[_Process] = []
         self._slots = threading.Semaphore(2)
 
@@ -71,7 +73,7 @@ class Parser:
         with self._slots:
             process = self._take()
             with suppress(EOFError, OSError):
-                process.pipe.send_bytes(str(len(source)).encode())
+                process.pipe.send_bytes(f"{len(source)} {self.seconds}".encode())
                 process.pipe.send_bytes(request)
                 while len(answers) < count:
                     if (message := process.pipe.recv_bytes()) == ANSWER:

@@ -9,7 +9,6 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
-SECONDS_PER_ANSWER = 60
 IDLE_SECONDS = 30  # Then a process ends, and so gives its memory back.
 MEMORY_BYTES = 2 << 30
 
@@ -48,13 +47,14 @@ def main(script: str, descriptor: str) -> None:
     answer = runpy.run_path(script)["answer"]
     with Connection(int(descriptor)) as pipe:
         while pipe.poll(IDLE_SECONDS):
-            source = io.BufferedReader(Source(pipe, int(pipe.recv_bytes())))
+            size, seconds = map(int, pipe.recv_bytes().split())
+            source = io.BufferedReader(Source(pipe, size))
             request = pipe.recv_bytes()
-            signal.alarm(SECONDS_PER_ANSWER)  # Ends the process, also inside native code.
+            signal.alarm(seconds)  # Ends the process, also inside native code.
             for each in answer(request, source):
                 pipe.send_bytes(ANSWER)
                 pipe.send_bytes(each)
-                signal.alarm(SECONDS_PER_ANSWER)
+                signal.alarm(seconds)
             signal.alarm(0)
 
 
