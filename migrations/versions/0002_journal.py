@@ -23,6 +23,7 @@ COLUMNS: dict[str, dict[str, tuple[Any, Any]]] = {
         "claimed": (sa.Boolean, sa.true()),
         "journal_cut": (Big, "0"),
         "journal_written": (Big, "0"),
+        "rebuild_until": (Time, None),
         "scrub_at": (Time, None),
         "scrub_position": (sa.JSON, None),
     },
@@ -53,7 +54,7 @@ COLUMNS: dict[str, dict[str, tuple[Any, Any]]] = {
     "sessions": {"committer": (sa.JSON, None)},
     "reservations": {"made_at": (Time, None)},
     "aliases": {"seal": (Big, "0")},
-    "moves": {"approvers": (sa.JSON, "[]")},
+    "moves": {"approvers": (sa.JSON, "[]"), "seal": (Big, "0")},
     "files": {"seal": (Big, "0")},
     "tensors": {"seal": (Big, "0")},
 }
@@ -216,6 +217,13 @@ def _complete_rows() -> None:
         "files_digest",
         "SELECT own.id, CAST(own.files AS TEXT) AS files FROM versions AS own",
         lambda row: files_digest((f["path"], f["sha256"]) for f in json.loads(row.files)),
+    )
+    _fill(
+        "moves",
+        ["id"],
+        "seal",
+        "SELECT own.id, model_id, alias, previous, version, undo_to FROM moves AS own",
+        lambda row: seals.of_move(row._mapping),
     )
     owner = "models.name AS model, versions.number"
     joins = (

@@ -1,9 +1,13 @@
 """A copy of the store only ever gets better."""
 
+from modelyard.errors import Conflict
+import json
+
 import pytest
 
 from modelyard.services.upkeep import outbox
 from modelyard.services.upkeep.backup import copy_store
+from modelyard.services.upkeep.check import check
 from modelyard.services.upkeep.gc import collect
 from modelyard.settings import Settings
 from modelyard.store.manifests import VOID
@@ -74,3 +78,39 @@ def test_a_purge_reaches_the_copy_when_asked(registry, copy):
     registry.call("POST", f"{M}/versions/1/purge")
     assert copy(purge=True).kept_versions == []
     assert (copy.folder / MANIFEST).read_bytes() == VOID
+
+
+def test_a_version_that_was_deleted_and_purged_between_copies_is_in_the_trash_there(registry, copy):
+    registry.call("DELETE", M)
+    registry.call("POST", f"{M}/versions/1/purge")
+    copy()
+    assert (
+        json.loads((copy.folder / MANIFEST).with_suffix(".1.json").read_bytes())["state"]
+        == "trashed"
+    )
+
+
+def test_a_repaired_store_is_copied_as_before(registry, copy):
+    for key in (MANIFEST, registry.keys("journal/")[0]):
+        registry.flip_byte(key, 30)
+    assert len(check(registry.ctx, repair=True).repaired) == 2
+    assert copy().problems == []
+
+
+def test_a_copy_that_lacks_a_chunk_says_so(registry, copy):
+    registry.publish(model_bytes("lenet"))
+    for key in registry.keys("chunks/"):
+        registry.ctx.store.delete(key)
+    assert {each.partition(" is not whole")[0] for each in copy().problems} == {"team/net@2"}
+
+
+def test_a_copy_that_was_run_as_a_registry_is_not_added_to(registry, copy):
+    alone = {"MODELYARD_DATA_DIR": str(copy.folder.parent)}
+    admin("rebuild", environment=alone)
+    before = sorted(copy.folder.rglob("*.json"))
+    for alias in ("prod", "canary"):
+        registry.move(1, alias)
+        outbox.flush(registry.ctx)
+    with pytest.raises(Conflict, match="changes of its own"):
+        copy()
+    assert sorted(copy.folder.rglob("*.json")) == before

@@ -141,6 +141,9 @@ def test_a_wrong_rule_does_not_trash_versions(registry):
     sql(registry.ctx.db, "UPDATE retention SET keep_last = 1")
     report = collect(registry.ctx)
     assert (report.expired_versions, len(report.problems)) == ([], 1)
+    registry.flip_byte(segment := registry.keys("journal/")[0], 30)
+    assert collect(registry.ctx).expired_versions == []
+    registry.flip_byte(segment, 30)
     check(registry.ctx, repair=True)
     assert registry.read(f"{M}/retention")["keep_last"] == 3
 
@@ -186,3 +189,33 @@ def test_replicas_with_a_store_each_do_not_both_take_pushes(settings, tmp_path):
         assert "MODELYARD_STORAGE_URL" in problem(other.push(MODEL), 503, "catalog_mismatch")
         assert [each.get(f"{each.url}/readyz").status_code for each in (one, other)] == [200, 503]
         one.publish(MODEL)
+
+
+def test_a_wrong_history_does_not_roll_back_to_another_version(registry):
+    for seed in range(3):
+        registry.publish(distinct_model(seed), alias="prod")
+    sql(registry.ctx.db, "UPDATE moves SET undo_to = 1 WHERE version = 3")
+    problem(registry.post(f"{M}/aliases/prod/rollback"), 500, "damaged_data")
+    check(registry.ctx, repair=True)
+    assert registry.call("POST", f"{M}/aliases/prod/rollback")["version"] == 2
+
+
+@pytest.mark.parametrize("damaged", ["live", "purged", "mark"])
+def test_a_state_is_checked_against_its_mark(registry, damaged):
+    registry.publish(FILES)
+    registry.call("DELETE", M)
+    outbox.flush(registry.ctx)
+    if damaged != "mark":
+        sql(registry.ctx.db, "UPDATE versions SET state = :state", state=damaged)
+    else:
+        registry.flip_byte("versions/team/net/0000000001.1.json", 30)
+    assert check(registry.ctx).affected_versions == ["team/net@1"]
+    check(registry.ctx, repair=True)
+    assert check(registry.ctx).problems == []
+    assert len(registry.items("/trash")) == 1
+
+
+def test_a_garbled_time_is_damage(local):
+    local.user("member")
+    sql(local.ctx.db, "UPDATE users SET created_at = '2027-01=04' WHERE name = 'member'")
+    assert "not a time" in check(local.ctx).problems[0]

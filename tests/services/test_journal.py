@@ -1,12 +1,16 @@
 """What a team cannot redo comes back from the store."""
 
 import shutil
+import sqlite3
+import time
+from contextlib import closing
 
 import pytest
 
 from modelyard.catalog import journal
 from modelyard.errors import Unavailable
-from modelyard.services.upkeep import outbox
+from modelyard.services.upkeep import consistency, outbox, rebuild
+from modelyard.services.upkeep.check import check
 from modelyard.services.upkeep.gc import collect
 from modelyard.settings import Settings
 from tests.support.admin import admin
@@ -151,8 +155,15 @@ def test_a_rebuild_says_what_a_damaged_segment_took_with_it(lose_catalog):
         registry.flip_byte(key, 60)
     lose_catalog()
     problems = admin("rebuild", status=1)["problems"]
-    assert f"{key} in the store is damaged, so the changes in it are lost" in problems
-    assert any("team/net@1 was pushed to prod" in each for each in problems)
+    assert f"{key} in the store is damaged, so the changes in it are lost" in problems[0]
+    assert "team/net@1 was pushed to prod" in problems[1]
+    assert "never had it" in admin("check", "--repair", status=1)["problems"][0]
+    with running(Settings()) as registry:
+        registry.flip_byte(key, 60)  # As from a copy.
+        admin("check", "--repair")
+        assert registry.read(M)["aliases"] == {"prod": 1}
+        assert len(registry.items("/events", type="version.created")) == 1
+        admin("check")
 
 
 def test_a_repair_writes_a_lost_segment_again(lose_catalog):
@@ -167,3 +178,51 @@ def test_a_repair_writes_a_lost_segment_again(lose_catalog):
     admin("rebuild")
     with running(Settings()) as registry:
         assert state(registry) == before
+
+
+def copy_database(source, target):
+    with closing(sqlite3.connect(source)) as old, closing(sqlite3.connect(target)) as new:
+        old.backup(new)
+
+
+def test_a_failover_that_loses_changes_is_caught_up_and_later_changes_stand(local, tmp_path):
+    for seed in range(3):
+        local.publish(distinct_model(seed), alias="prod")
+    member = local.user("member", "writer")
+    token = local.call("POST", "/tokens", user="member")
+    outbox.flush(local.ctx)
+    copy_database(local.ctx.db.url.database, tmp_path / "standby")
+    local.move(2)
+    local.call("DELETE", f"/tokens/{token['id']}")
+    outbox.flush(local.ctx)
+    with pytest.MonkeyPatch.context() as unnoticed:
+        unnoticed.setattr(outbox, "write_journal", lambda _: None)
+        unnoticed.setattr(consistency, "verify_journal", lambda *_: None)
+        time.sleep(0.6)  # A flush that had begun must not see the standby.
+        copy_database(tmp_path / "standby", local.ctx.db.url.database)
+        local.move(1).raise_for_status()
+        local.call("DELETE", "/namespaces/team/members/member")
+    wait_until(lambda: local.with_token(token["token"]).get(M).status_code == 401)
+    wait_until(lambda: local.get(M).is_success)
+    assert [move["version"] for move in local.items(f"{M}/history")] == [1, 2, 3, 2, 1]
+    problem(member.get(M), 404)
+    assert check(local.ctx).problems == []
+
+
+def test_a_catalog_that_is_behind_answers_nothing_until_it_has_caught_up(local_settings, tmp_path):
+    def fail(*_):
+        raise Unavailable("an outage")
+
+    catalog = local_settings.data_dir / "catalog.db"
+    for seed in range(2):
+        with running(local_settings) as registry:
+            copy_database(catalog, tmp_path / "old")
+            registry.publish(distinct_model(seed), alias="prod")
+    copy_database(tmp_path / "old", catalog)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(rebuild, "_enter", fail)
+        with running(local_settings) as registry:
+            assert "catching up" in problem(registry.get(f"{M}/versions/prod"), 503)
+            problem(registry.get(f"{registry.url}/readyz"), 503)
+    with running(local_settings) as registry:
+        assert registry.read(f"{M}/versions/prod")["number"] == 2

@@ -2,6 +2,7 @@
 
 import itertools
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 
 import ml_dtypes
@@ -10,7 +11,8 @@ import pytest
 import safetensors.numpy
 from blake3 import blake3
 
-from modelyard.catalog import garbage
+from modelyard.catalog import garbage, tables
+from modelyard.domain.clock import now
 from modelyard.packing import choice, codec, header
 from modelyard.packing.blocks import Block
 from modelyard.runtime.context import Context
@@ -274,3 +276,34 @@ def test_the_server_takes_no_packed_chunk_on_trust(registry):
     registry.call("POST", f"{upload}/commit")
     assert bases(registry, 1) == [digest(0)]
     assert registry.get(f"{M}/versions/2/content").content == data
+
+
+def test_packers_that_race_cannot_make_two_chunks_each_others_base(registry, monkeypatch):
+    for step, name in ((0, M), (1, M), (0, M), (1, "/models/team/copy")):
+        registry.publish(model(step), name)
+    put = chunks.put_packed
+
+    def slow(*arguments):
+        if arguments[-1]:  # While a difference is on its way, other servers pack what is left.
+            monkeypatch.undo()
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(packer._pack_due, registry.ctx, now(), lambda: None).result()
+        return put(*arguments)
+
+    with registry.ctx.db.write() as tx:  # The copy is taken before the version that reverts.
+        tx.execute(tables.versions.update().filter_by(number=3).values(pack_at=now()))
+    monkeypatch.setattr(chunks, "put_packed", slow)
+    packer.finish(registry.ctx)
+    assert (bases(registry, 0), bases(registry, 1)) == ([], [digest(0)])
+    assert_whole(registry, 0, 1)
+
+
+def test_a_bucket_with_versioning_does_not_keep_the_plain_form(local_settings, minio, monkeypatch):
+    monkeypatch.setenv("AWS_ENDPOINT_URL", minio.url)
+    local_settings.storage_url = minio.new_store()
+    s3, bucket = minio.client(), local_settings.storage_url.split("/")[2]
+    s3.put_bucket_versioning(Bucket=bucket, VersioningConfiguration={"Status": "Enabled"})
+    with running(local_settings) as registry:
+        train(registry, 1)
+        kept = s3.list_object_versions(Bucket=bucket, Prefix="registry/chunks/")["Versions"]
+        assert sum(each["Size"] for each in kept) == registry.stored_bytes() < 0.7 * SIZE

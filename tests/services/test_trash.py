@@ -30,7 +30,7 @@ def test_the_trash_is_not_served_and_gives_versions_back(registry):
     assert (registry.read(M)["latest"], len(registry.items("/versions"))) == (1, 1)
     assert [each["number"] for each in registry.items("/trash")] == [2]
     usage = registry.read("/namespaces/team/usage")
-    assert list(usage.values()) == [1, len(MLP), len(LENET), len(MLP) + len(LENET)]
+    assert list(usage.values()) == [1, len(MLP), len(LENET), *[len(MLP) + len(LENET)] * 2]
 
     assert collect(registry.ctx).objects == 0
     registry.call("POST", f"{M}/versions/two/restore")

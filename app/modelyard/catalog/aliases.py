@@ -19,9 +19,9 @@ _MODEL: sa.BindParameter[int] = sa.bindparam("model")
 _ALIAS: sa.BindParameter[str] = sa.bindparam("alias")
 _MOVES = sa.select(*moves.c[Move.__slots__])
 _VERSION_ID = sa.select(versions.c.id).filter_by(model_id=_MODEL, number=sa.bindparam("n"))
+_STEPS = sa.select(*moves.c["id", "model_id", "alias", "previous", "version", "undo_to", "seal"])
 _LAST = (
-    sa.select(*moves.c["id", "previous", "version", "undo_to"])
-    .where(moves.c.model_id == _MODEL, moves.c.alias == _ALIAS)
+    _STEPS.where(moves.c.model_id == _MODEL, moves.c.alias == _ALIAS)
     .order_by(moves.c.id.desc())
     .limit(1)
 )
@@ -39,14 +39,19 @@ class Step(NamedTuple):
 
 def last_step(db: Connection, model_id: int, alias: str) -> Step | None:
     row = db.execute(_LAST, {"model": model_id, "alias": alias}).first()
-    return Step(*row) if row else None
+    return _step(row) if row else None
+
+
+def _step(row: Any) -> Step:
+    if row.seal != seals.of_move(row._mapping):
+        raise seals.broken("an alias's history")
+    return Step(row.id, row.previous, row.version, row.undo_to)
 
 
 def _earlier(db: Connection, step: Step) -> Iterator[Step]:
     """The moves that one rollback after another would return to."""
     while step.undo_to and step.undo_to < step.id:
-        query = sa.select(*moves.c[Step._fields]).where(moves.c.id == step.undo_to)
-        yield (step := Step(*db.execute(query).one()))
+        yield (step := _step(db.execute(_STEPS.where(moves.c.id == step.undo_to)).one()))
 
 
 def rollback_target(db: Connection, model_id: int, last: Step) -> trash.Status | None:
@@ -85,7 +90,8 @@ def apply(tx: Connection, model: ModelName, model_id: int, move: Move) -> None:
     if last and move.rollback:
         undo_to = next((s.undo_to for s in _earlier(tx, last) if s.version == move.version), None)
     row = {name: getattr(move, name) for name in Move.__slots__}
-    tx.execute(moves.insert(), row | {"model_id": model_id, "undo_to": undo_to})
+    row |= {"model_id": model_id, "undo_to": undo_to}
+    tx.execute(moves.insert(), row | {"seal": seals.of_move(row)})
 
 
 def forget(tx: Connection, model_id: int) -> None:
@@ -95,7 +101,9 @@ def forget(tx: Connection, model_id: int) -> None:
 
 
 def all_moves(db: Connection, model_id: int) -> list[Move]:
-    """Oldest first."""
+    """Oldest first, with their seals verified."""
+    for step in db.execute(_STEPS.filter_by(model_id=model_id)).all():
+        _step(step)
     query = _MOVES.filter_by(model_id=model_id).order_by(moves.c.id)
     return [_move(*row) for row in db.execute(query)]
 

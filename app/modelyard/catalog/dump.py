@@ -1,7 +1,7 @@
 """All rows of the catalog, in a form that either database can take back."""
 
 import base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -19,9 +19,10 @@ def schema(db: Connection) -> str:
     return str(db.scalar(sa.text("SELECT version_num FROM alembic_version")))
 
 
-def batches(snapshot: Connection) -> Iterator[Batch]:
+def batches(snapshot: Connection, without: Container[str] = ()) -> Iterator[Batch]:
     for table in metadata.sorted_tables:
-        if table is usage:  # Its triggers fill it as the other rows are loaded.
+        # Triggers fill the usage as the other rows are loaded.
+        if table is usage or table.name in without:
             continue
         key = list(table.primary_key)
         query = first = sa.select(table).order_by(*key).limit(_ROWS)

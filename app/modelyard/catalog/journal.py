@@ -33,6 +33,10 @@ def of_segment(db: Connection, segment: int) -> list[Event]:
     return [Event(*row) for row in db.execute(_EVENTS.where(journal.c.segment == segment))]
 
 
+def segments(db: Connection) -> set[int]:
+    return set(db.scalars(sa.select(journal.c.segment).where(journal.c.segment > 0).distinct()))
+
+
 def after(db: Connection, written: int) -> list[Event]:
     """The events that the segments up to this one lack."""
     later = journal.c.segment.is_(None) | (journal.c.segment > written)

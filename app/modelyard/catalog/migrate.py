@@ -2,7 +2,7 @@
 
 import fcntl
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from alembic import command
@@ -13,6 +13,8 @@ from alembic.script import ScriptDirectory
 from modelyard.catalog.database import Connection, Database, lock
 from modelyard.errors import InvalidSetup
 
+_PATIENCE_SECONDS = 6 * 3600
+
 
 def alembic_config(connection: Connection) -> Config:
     config = Config(attributes={"connection": connection})
@@ -22,7 +24,9 @@ def alembic_config(connection: Connection) -> Config:
 
 
 def migrate(database: Database) -> None:
-    with _exclusive(database) as transaction:
+    # On a large catalog, one statement can take far longer than a request may wait.
+    url = database.url.render_as_string(hide_password=False)
+    with closing(Database(url, _PATIENCE_SECONDS)) as patient, _exclusive(patient) as transaction:
         _upgrade(
             transaction, MigrationContext.configure(transaction).get_current_revision(), "head"
         )

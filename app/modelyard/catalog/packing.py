@@ -77,6 +77,16 @@ def hold(tx: Connection, upload: str, row: Row) -> None:
     )
 
 
+def is_held_by_another(db: Connection, row: Row, upload: str) -> bool:
+    others = sa.select(leases.c.upload_id).filter_by(chunk_id=row.id)
+    return db.scalar(others.where(leases.c.upload_id != upload).limit(1)) is not None
+
+
+def is_in_version(db: Connection, row: Row, version_id: int) -> bool:
+    found = sa.select(version_chunks).filter_by(version_id=version_id, chunk_id=row.id)
+    return db.execute(found).first() is not None
+
+
 def has_dependent(db: Connection, row: Row) -> bool:
     return db.scalar(_HAS_DEPENDENT, {"chunk": row.id}) is not None
 

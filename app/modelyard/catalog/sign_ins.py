@@ -43,3 +43,7 @@ def end_single_sign_on(tx: Connection, user_id: int) -> None:
 
 def remove(tx: Connection, digest: str) -> None:
     tx.execute(sign_ins.delete().filter_by(hash=digest))
+
+
+def remove_all(tx: Connection) -> None:
+    tx.execute(sign_ins.delete())

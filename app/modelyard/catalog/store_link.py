@@ -10,6 +10,9 @@ from modelyard.catalog.database import Connection, upsert
 from modelyard.catalog.tables import binding
 from modelyard.domain.clock import now
 
+STALE = "the catalog is older than the store's journal"
+"""The fault under which no request is answered, since aliases and tokens may be out of date."""
+
 
 class Link(NamedTuple):
     store_id: str
@@ -18,6 +21,7 @@ class Link(NamedTuple):
     admin_token_hash: str | None
     journal_cut: int
     journal_written: int
+    rebuild_until: datetime | None
     scrub_at: datetime | None
     scrub_position: Any
 

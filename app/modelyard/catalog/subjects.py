@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from pydantic_core import to_jsonable_python
 
 from modelyard.catalog import edits, models, tables, trash, versions
-from modelyard.catalog.database import Connection, put
+from modelyard.catalog.database import Connection, put, upsert
 from modelyard.domain.clock import now
 from modelyard.domain.events import Event
 from modelyard.domain.names import ModelName, parse_version
@@ -26,6 +26,7 @@ SECRETS = {"tokens": tables.tokens, "webhooks": tables.webhooks}
 
 _OF_USER = {"members": tables.members, "trust_rules": tables.trust_rules}
 _OF_NAMESPACE = {"gates": tables.gates, "retention": tables.retention}
+_GRANTS = ("members", "trust_rules", "approvals")
 _VERSION_CHANGES = ("edited", "approved", "approval_withdrawn", "inspected")
 
 
@@ -56,6 +57,20 @@ def write(tx: Connection, subject: str, state: State | None, as_of: datetime) ->
     """Give a subject the state that it had at a time. Tokens and webhooks made since then stay."""
     kind, _, name = subject.partition(":")
     _KINDS[kind][1](tx, name, state, as_of)
+
+
+def merge(before: State, ours: State | None, theirs: State | None) -> State | None:
+    """Two changes of one state. Where they clash, a removal wins, and then ours."""
+    if ours is None or theirs is None:
+        return None
+    merged = dict(theirs)
+    for key in ours.keys() - SECRETS.keys():
+        if ours[key] != before.get(key):
+            clash = key in _GRANTS and theirs.get(key) != before.get(key)
+            merged[key] = (
+                [each for each in ours[key] if each in theirs[key]] if clash else ours[key]
+            )
+    return merged
 
 
 def _read_user(db: Connection, name: str) -> State | None:
@@ -97,7 +112,7 @@ def _read_namespace(db: Connection, name: str) -> State | None:
 def _write_namespace(tx: Connection, name: str, state: State | None, as_of: datetime) -> None:
     if state is None:
         return
-    namespace_id = ensure_namespace(tx, name)
+    namespace_id = adopt_namespace(tx, name)
     put(tx, tables.namespaces, {"name": name}, _row(tx, tables.namespaces, state))
     for part, table in _OF_NAMESPACE.items():
         _set_rows(tx, table, state[part], namespace=name)
@@ -122,7 +137,7 @@ def _read_model(db: Connection, name: str) -> State | None:
 def _write_model(tx: Connection, text: str, state: State | None, as_of: datetime) -> None:
     if state:
         name = ModelName.parse(text)
-        model_id = models.lock_or_create(tx, ensure_namespace(tx, name.namespace), name)
+        model_id = models.lock_or_create(tx, adopt_namespace(tx, name.namespace), name)
         models.describe(tx, model_id, name, state["description"], state["tags"])
         models.set_created(tx, model_id, state["created"])
 
@@ -158,9 +173,10 @@ _KINDS: dict[str, tuple[Any, Any]] = {
 }
 
 
-def ensure_namespace(tx: Connection, name: str) -> int:
+def adopt_namespace(tx: Connection, name: str) -> int:
     """The id of a namespace that the store names, whether or not it was removed since."""
-    put(tx, tables.namespaces, {"name": name}, {"name": name}, open=False, created_at=now())
+    row = {"name": name, "open": False, "created_at": now()}
+    tx.execute(upsert(tx, tables.namespaces).on_conflict_do_nothing(), row)
     return int(tx.execute(sa.select(tables.namespaces.c.id).filter_by(name=name)).scalar_one())
 
 
@@ -184,7 +200,7 @@ def _row(tx: Connection, table: sa.Table, fields: State) -> State:
         if value and isinstance(table.c[name].type, tables.Time):
             row[name] = datetime.fromisoformat(value)
     if "namespace_id" in table.c and "namespace" in fields:
-        row["namespace_id"] = ensure_namespace(tx, fields["namespace"])
+        row["namespace_id"] = adopt_namespace(tx, fields["namespace"])
     return row
 
 

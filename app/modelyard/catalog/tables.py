@@ -1,11 +1,13 @@
 """The schema. A change here needs a migration; a test compares the two."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Column, Index, Table, UniqueConstraint
 
+from modelyard.catalog import failures
 from modelyard.domain.clock import now
 
 metadata = sa.MetaData(
@@ -26,6 +28,18 @@ class Time(sa.TypeDecorator[datetime]):
 
     def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         return value and value.astimezone(UTC)
+
+    def result_processor(self, dialect: sa.Dialect, coltype: Any) -> Callable[[Any], Any]:
+        parse = super().result_processor(dialect, coltype)
+        assert parse
+
+        def checked(value: Any) -> Any:
+            try:
+                return parse(value)
+            except (ValueError, TypeError):
+                raise failures.damaged("a value is not a time") from None
+
+        return checked
 
     def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
         return value and (value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC))
@@ -64,6 +78,7 @@ binding = Table(
     _required("claimed", sa.Boolean, default=False),  # Whether it has a store yet.
     _required("journal_cut", Big, default=0),  # The last segment that was given events.
     _required("journal_written", Big, default=0),  # The last segment that the store has.
+    Column("rebuild_until", Time),  # A rebuild keeps this in the future while it runs.
     Column("scrub_at", Time),  # When a server may next re-read a part of the store.
     Column("scrub_position", Json),
 )
@@ -323,6 +338,7 @@ moves = Table(
     _required("rollback", sa.Boolean),
     _required("overridden", Json),
     _required("approvers", Json),
+    _required("seal", Big),
     Index(None, "model_id", "alias", "id"),
     Index(None, "model_id", "id"),
 )

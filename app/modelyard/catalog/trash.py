@@ -94,6 +94,10 @@ def unmarked(db: Connection) -> list[Status]:
     return _statuses(db, versions.c.id.in_(sa.select(tables.unmarked.c.version_id)))
 
 
+def is_unmarked(db: Connection, status: Status) -> bool:
+    return db.execute(tables.unmarked.select().filter_by(version_id=status.id)).first() is not None
+
+
 def set_states(tx: Connection, changed: Sequence[Status]) -> None:
     """Each has its new state, and the number of the mark that the store is to get."""
     if not changed:

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from modelyard.catalog import database
 from modelyard.catalog.database import Connection, put
 from modelyard.catalog.paging import paged
-from modelyard.catalog.tables import group_roles, members, namespaces, tokens, users
+from modelyard.catalog.tables import binding, group_roles, members, namespaces, tokens, users
 from modelyard.domain.access import Actor, Member, Role, Token, User
 from modelyard.domain.clock import now
 from modelyard.domain.paging import Page, Window
@@ -31,6 +31,7 @@ def credentials(holders: sa.FromClause) -> sa.Select[*tuple[Any, ...]]:
         role_in(tokens).label("at_most"),
         namespaces.c.name.label("namespace"),
         role_in(members),
+        sa.select(binding.c.fault).scalar_subquery().label("fault"),
     ).select_from(holders.outerjoin(members, members.c.user_id == users.c.id).outerjoin(namespaces))
 
 
@@ -50,6 +51,8 @@ class Credential(NamedTuple):
     actor: Actor
     groups: list[str]
     last_used_at: datetime | None
+    fault: str | None
+    """The catalog's. It comes along, so that asking for it costs nothing."""
 
 
 def lock(tx: Connection) -> None:
@@ -61,11 +64,22 @@ def find_by_token(db: Connection, token_hash: str) -> Credential | None:
     return credential(db, db.execute(_BY_TOKEN, {"hash": token_hash}).all())
 
 
+def find_again(db: Connection, actor: Actor) -> Credential | None:
+    """As it is now. None if the user was removed since, or the token revoked."""
+    holders = users.outerjoin(
+        tokens, (tokens.c.id == actor.token_id) & (tokens.c.user_id == users.c.id)
+    )
+    found = credential(db, db.execute(credentials(holders).where(users.c.id == actor.id)).all())
+    return found if found and found.actor.token_id == actor.token_id else None
+
+
 def credential(db: Connection, rows: Sequence[Any]) -> Credential | None:
     if not rows:
         return None
     first, grants = rows[0], [row for row in rows if row.role]
-    groups = first.groups if first.groups and first.groups_until > now() else []
+    groups = (
+        first.groups if first.groups and first.groups_until and first.groups_until > now() else []
+    )
     if groups:
         grants += db.execute(_BY_GROUPS, {"groups": groups})
     highest_last = sorted(grants, key=lambda grant: grant.role.rank)
@@ -80,7 +94,7 @@ def credential(db: Connection, rows: Sequence[Any]) -> Credential | None:
         expires_at=first.expires_at,
         token_id=first.token_id,
     )
-    return Credential(actor, groups, first.last_used_at)
+    return Credential(actor, groups, first.last_used_at, first.fault)
 
 
 def find_id(db: Connection, name: str) -> int | None:

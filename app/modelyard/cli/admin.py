@@ -90,13 +90,17 @@ def check_registry(
         bool,
         typer.Option("--repair", help="Mend the catalog or a record in the store from the other."),
     ] = False,
+    give_up: Annotated[
+        bool,
+        typer.Option("--give-up", help="With --repair: accept that a journal segment is lost."),
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Verify the store and the catalog. Exits with 1 if anything is wrong."""
     from modelyard.services.upkeep import check
 
     with _migrated(data_dir) as ctx:
-        report = check.check(ctx, deep=deep, repair=repair)
+        report = check.check(ctx, deep=deep, repair=repair, give_up=give_up)
     emit(
         report,
         as_json,

@@ -82,6 +82,10 @@ def put_packed(
     return Chunk(plain, Object(name, packed, (said, payload)), chain)
 
 
+def forget_earlier_forms(store: BlobStore, namespace: str, name: str) -> None:
+    store.delete_replaced(keys.chunk_key(namespace, name))
+
+
 def get(store: BlobStore, namespace: str, name: str) -> Plain:
     return read(store, namespace, name).plain
 
@@ -115,7 +119,11 @@ def _unpack(store: BlobStore, namespace: str, stored: Object) -> Chunk:
     try:
         while objects:
             _, data, packed = objects.pop()
-            plain = codec.unpack(*packed, plain if packed[0].base else None) if packed else memoryview(data)
+            plain = (
+                codec.unpack(*packed, plain if packed[0].base else None)
+                if packed
+                else memoryview(data)
+            )
     except ValueError:
         raise _damage("damaged") from None
     if blake3(plain).hexdigest() != ChunkName.parse(stored.name).digest:
@@ -169,12 +177,20 @@ def depends(store: BlobStore, namespace: str, link: Link) -> bool:
     """Whether the link still holds. A damaged object may yet be replaced by a sound copy of it."""
     with suppress(DamagedData):
         stored = peek(store, namespace, link.dependent)
-        return stored.base == link.base if stored.packed else bool(verify(store, namespace, stored.name))
+        return (
+            stored.base == link.base
+            if stored.packed
+            else bool(verify(store, namespace, stored.name))
+        )
     return False
 
 
 def delete_link(store: BlobStore, namespace: str, link: Link) -> None:
     store.delete(keys.link_key(namespace, *link))
+
+
+def exists(store: BlobStore, chunk: Stored) -> bool:
+    return store.size(keys.chunk_key(chunk.namespace, chunk.name)) is not None
 
 
 def delete(store: BlobStore, chunk: Stored) -> None:

@@ -17,6 +17,10 @@ class Segment(Record):
     states: dict[str, dict[str, Any] | None]
     """By subject, such as `user:ci`. Null for one that is gone."""
 
+    def tells_of(self, other: "Segment") -> bool:
+        """Whether it has the same events. Two servers may have read the states at other times."""
+        return [(e.time, e.type) for e in self.events] == [(e.time, e.type) for e in other.events]
+
 
 def numbers(store: BlobStore) -> list[int]:
     return sorted(filter(None, (keys.parse_segment_key(e.key) for e in store.list(keys.JOURNAL))))
@@ -35,8 +39,7 @@ def append(store: BlobStore, segment: Segment) -> bool:
     """False if the store has other events under that number."""
     if store.create(keys.segment_key(segment.number), segment.dump()):
         return True
-    found = read(store, segment.number).events
-    return [(e.time, e.type) for e in found] == [(e.time, e.type) for e in segment.events]
+    return read(store, segment.number).tells_of(segment)
 
 
 def replace(store: BlobStore, segment: Segment) -> None:

@@ -7,13 +7,15 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
+from modelyard.domain.clock import now
 from modelyard.domain.upkeep import Copied
 from modelyard.errors import Conflict, DamagedData
 from modelyard.store import chunks, journal, keys, manifests, records
 from modelyard.store.blobs import BlobStore
 
+T = TypeVar("T")
 Mapper = Callable[[Callable[[Any], int], Sequence[Any]], Iterable[int]]
 """Like `map`, but it may work on several items at once."""
 
@@ -23,6 +25,7 @@ class Mirror:
         """`quick` trusts a chunk in the copy for its size. `purge` lets purges reach the copy."""
         self._source, self._target, self._quick, self._purge = source, target, quick, purge
         self._report = Copied()
+        self._seen: set[tuple[str, str]] = set()
 
     def update(self, each: Mapper) -> Copied:
         marker = records.read_marker(self._source)
@@ -34,6 +37,7 @@ class Mirror:
         records.upgrade_marker(self._target, found)
         # Listed in one order and copied in the other, so nothing arrives before what it names.
         segments = journal.numbers(self._source)
+        self._require_same_history(segments)
         versions = list(manifests.list_all(self._source))
         steps: list[tuple[Callable[[Any], int], Iterable[Any]]] = [
             (self._copy_chunk, chunks.list_all(self._source)),
@@ -47,6 +51,19 @@ class Mirror:
         self._report.kept_versions.sort()
         return self._report
 
+    def _require_same_history(self, segments: list[int]) -> None:
+        """Two histories in one journal would replay as a third that never happened."""
+        for number in sorted(set(segments).intersection(journal.numbers(self._target)), reverse=True):
+            with suppress(DamagedData):
+                own, other = (journal.read(each, number) for each in (self._source, self._target))
+                if own.tells_of(other):
+                    return
+                if own.events and other.events:
+                    raise Conflict(
+                        "the copy has changes of its own, as after a rebuild or a server has run "
+                        "on it; copy to a new place, and try recoveries on a copy of the copy"
+                    )
+
     def _noting_damage(self, copy: Callable[[Any], int], item: object) -> int:
         try:
             return copy(item)
@@ -56,6 +73,7 @@ class Mirror:
 
     def _copy_chunk(self, listed: chunks.Stored) -> int:
         namespace, name, size = listed
+        self._seen.add((namespace, name))
         if self._quick and not chunks.verify_size(self._target, namespace, name, size):
             return 0
         return self._copy_with_base(namespace, name)
@@ -82,42 +100,59 @@ class Mirror:
         return copied
 
     def _copy_version(self, listed: manifests.Listed) -> int:
-        model, number, mark, _ = listed
+        model, number, count, _ = listed
         key, parse = keys.version_key(model, number), partial(manifests.parse, model, number)
-        last = manifests.read_mark(self._source, model, number, mark) if mark else None
-        purged = last is not None and last.state == "purged"
-        if purged and not self._purge and self._holds(key, parse):
+        mark = manifests.read_mark(self._source, model, number, count) if count else None
+        purged = mark is not None and mark.state == "purged"
+        held = _parsed(parse, self._target.get(key))
+        if mark and purged and held and not self._purge:
             self._report.kept_versions.append(f"{model}@{number}")
-            return 0
-        copied = self._copy_record(key, parse, replace=purged)
+            # It was in the trash before its purge, though the copy may never have seen that.
+            trashed = mark.model_copy(update={"state": "trashed", "trashed_at": now()})
+            return self._target.create(keys.version_key(model, number, count - 1), trashed.dump())
+        manifest = parse(data := self._source.get(key))
+        copied = 0
+        if data and (not held or (purged and not manifest)):
+            copied += self._put(key, data)
+        elif held and (not manifest or (manifest.id, manifest.chunks) != (held.id, held.chunks)):
+            raise DamagedData(f"{key} in the store differs from the sound one in the copy")
         if mark:
-            key = keys.version_key(model, number, mark)
-            copied += self._copy_record(key, partial(manifests.Mark.parse, key))
+            key = keys.version_key(model, number, count)
+            if not _parsed(partial(manifests.Mark.parse, key), self._target.get(key)):
+                copied += self._put(key, mark.dump())
+        if manifest and not purged:
+            self._require_chunks(manifest)
         return copied
 
-    def _copy_segment(self, number: int) -> int:
-        key = keys.segment_key(number)
-        return self._copy_record(key, partial(journal.Segment.parse, key))
+    def _require_chunks(self, manifest: manifests.Manifest) -> None:
+        """A chunk that the store has lost was in no listing."""
+        namespace = manifest.model.partition("/")[0]
+        for name in manifest.chunks:
+            if (namespace, name) not in self._seen and chunks.verify(self._target, namespace, name):
+                self._report.problems.append(
+                    f"{manifest.model}@{manifest.number} is not whole in the copy: the store "
+                    f"lacks {keys.chunk_key(namespace, name)}"
+                )
 
-    def _copy_record(
-        self, key: str, parse: Callable[[bytes | None], object], *, replace: bool = False
-    ) -> int:
-        data, held = self._source.get(key), self._target.get(key)
-        sound = parse(data)
-        if data is None or data == held:
-            return 0
-        if not replace and (kept := _parsed(parse, held)):
-            if kept == sound:
-                return 0
+    def _copy_segment(self, number: int) -> int:
+        """One that a repair wrote has other bytes, and one that was given up has no events."""
+        key = keys.segment_key(number)
+        segment = journal.Segment.parse(key, data := self._source.get(key))
+        held = _parsed(partial(journal.Segment.parse, key), self._target.get(key))
+        if data and (not held or (segment.events and not held.events)):
+            return self._put(key, data)
+        if held and segment.events and not segment.tells_of(held):
             raise DamagedData(f"{key} in the store differs from the sound one in the copy")
+        return 0
+
+    def _put(self, key: str, data: bytes) -> int:
+        if self._target.get(key) == data:
+            return 0
         self._target.put(key, [data])
         return 1
 
-    def _holds(self, key: str, parse: Callable[[bytes | None], object]) -> bool:
-        return _parsed(parse, self._target.get(key)) is not None
 
-
-def _parsed(parse: Callable[[bytes | None], object], data: bytes | None) -> object:
+def _parsed(parse: Callable[[bytes | None], T], data: bytes | None) -> T | None:
     try:
         return parse(data)
     except DamagedData:

@@ -22,6 +22,7 @@ from modelyard.errors import (
     ModelyardError,
     NotFound,
     Unauthenticated,
+    Unavailable,
 )
 from modelyard.runtime.context import Context, log
 from modelyard.services.access import permissions
@@ -47,12 +48,26 @@ def verify(ctx: Context, token: str | None, address: str) -> Actor:
 
 
 def accept(ctx: Context, credential: users.Credential) -> Actor:
+    if credential.fault == store_link.STALE:
+        raise Unavailable(f"{credential.fault}; the server is catching up")
     actor, last_used_at = credential.actor, credential.last_used_at
     if actor.expires_at and actor.expires_at <= now():
         raise Unauthenticated(f"the token expired at {actor.expires_at:%F %H:%M} UTC")
     unnoted = last_used_at is None or now() - last_used_at > _USE_PRECISION
     if unnoted and (token_id := actor.token_id):
         ctx.later(token_id, lambda: _note_use(ctx, token_id))
+    return _with_groups(ctx, credential)
+
+
+def refresh(ctx: Context, db: Connection, actor: Actor) -> Actor:
+    """For work that has outlasted its request's start. A token that has only expired may finish."""
+    if (credential := users.find_again(db, actor)) is None:
+        raise Unauthenticated("the token was revoked meanwhile")
+    return _with_groups(ctx, credential)
+
+
+def _with_groups(ctx: Context, credential: users.Credential) -> Actor:
+    actor = credential.actor
     return replace(actor, admin=True) if makes_admin(ctx, credential.groups) else actor
 
 

@@ -1,7 +1,6 @@
 """Gives a client a version's chunks in the smallest form that it can read."""
 
 from contextlib import suppress
-from functools import lru_cache
 
 from modelyard.catalog import contents, inventory, packing
 from modelyard.catalog.versions import Located
@@ -34,18 +33,12 @@ def blocks_of(
         return blocks.describe(files, contents.all_tensors(db, version_id))
 
 
-@lru_cache(8)
-def _by_digest(ctx: Context, user: str, version: Located) -> dict[str, tuple[str, Block]]:
-    """Kept, since a pull asks for each chunk in turn, and a version's files never change."""
-    found = blocks_of(ctx, user, version.id).items()
-    return {ChunkName.parse(name).digest: (name, block) for name, block in found}
-
-
 def describe(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> tuple[Located, Packing]:
     with ctx.db.read() as db:
         version = queries.locate(db, actor, name, ref)
         rows = packing.of_version(db, version.id)
-    found = {digest: block for digest, (_, block) in _by_digest(ctx, actor.name, version).items()}
+    named = blocks_of(ctx, actor.name, version.id)
+    found = {ChunkName.parse(each).digest: block for each, block in named.items()}
     return version, Packing(found, {row.digest: row.base_digest for row in rows if row.base_digest})
 
 
@@ -64,21 +57,21 @@ def chunk(
         # A difference tells of its base, so that must be one which the caller could pull.
         held = packing.find(db, name.namespace, base) if base else None
         held = held if held and packing.is_in_live_version(db, held) else None
-    if (found := _by_digest(ctx, actor.name, version).get(digest)) is None:
-        raise NotFound(f"{version} has no such chunk", missing="chunk")
-    stored_name, block = found
+        row = packing.find(db, name.namespace, digest)
+        if row is None or not packing.is_in_version(db, row, version.id):
+            raise NotFound(f"{version} has no such chunk", missing="chunk")
     with ctx.memory.sending.claim(actor.name, WORKING_BYTES):
         with suppress(DamagedData):  # It is reported below.
-            stored = chunks.peek(ctx.store, name.namespace, stored_name)
+            stored = chunks.peek(ctx.store, name.namespace, row.name)
             wanted = [held.name] if held and repack else [None, held and held.name]
             if stored.packed and stored.base in wanted:
                 return stored.data, True
-        plain, bases = fetch_chunk(ctx, name.namespace, stored_name), []
+        plain, bases = fetch_chunk(ctx, name.namespace, row.name), []
         if not repack:
             return plain, False
         with suppress(DamagedData):
             bases = (
                 [Base(held.name, chunks.get(ctx.store, name.namespace, held.name))] if held else []
             )
-        packed = choice.pack(digest, plain, block, bases)
+        packed = choice.pack(digest, plain, None, bases)
     return packed or plain, packed is not None

@@ -5,6 +5,7 @@ Each step leaves a chunk readable, so the packer can be stopped at any moment.
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from modelyard.catalog import chunks as chunk_rows
@@ -53,20 +54,38 @@ def _pack_due(ctx: Context, due_before: datetime, pause: Callable[[], None]) -> 
             if (waiting := packing.next_version(db, due_before)) is None:
                 return
         consistency.verify_store(ctx)
-        (version_id, due), until = waiting, now() + _CLAIM_TIME
-        with ctx.db.write() as tx:
+        claim = _Claim(ctx, *waiting)
+        if not claim.renew():
+            continue
+        try:
+            _pack_version(ctx, claim, pause)
+        except (DamagedData, NotFound) as error:  # It was purged, or a check must mend it.
+            log.info("a version was not packed: %s", error)
+        claim.move(now() if ctx.stopping.is_set() else None)
+
+
+@dataclass
+class _Claim:
+    """A server takes a version by putting off the time at which it is due."""
+
+    ctx: Context
+    version_id: int
+    due: datetime
+
+    def renew(self) -> bool:
+        return self.move(now() + _CLAIM_TIME)
+
+    def move(self, due: datetime | None) -> bool:
+        """False if another server has taken the version meanwhile."""
+        with self.ctx.db.write() as tx:
             consistency.require_sound(tx)
-            ours = packing.put_off(tx, version_id, due, until)
-        if ours:
-            try:
-                _pack_version(ctx, version_id, pause)
-            except (DamagedData, NotFound) as error:  # It was purged, or a check must mend it.
-                log.info("a version was not packed: %s", error)
-            with ctx.db.write() as tx:
-                packing.put_off(tx, version_id, until, due if ctx.stopping.is_set() else None)
+            if ours := packing.put_off(tx, self.version_id, self.due, due):
+                self.due = due or self.due
+        return ours
 
 
-def _pack_version(ctx: Context, version_id: int, pause: Callable[[], None]) -> None:
+def _pack_version(ctx: Context, claim: _Claim, pause: Callable[[], None]) -> None:
+    version_id = claim.version_id
     with ctx.db.read() as db:
         version = versions.load_one(db, version_id)
         namespace = version.model.partition("/")[0]
@@ -84,7 +103,7 @@ def _pack_version(ctx: Context, version_id: int, pause: Callable[[], None]) -> N
     for name, block in blocks_of(ctx, SYSTEM, version_id, patient=True).items():
         if block.size >= choice.SMALLEST_CHUNK and name not in done:
             pause()
-            if ctx.stopping.is_set():
+            if ctx.stopping.is_set() or not claim.renew():
                 return
             bases = dict.fromkeys(filter(None, (each.find(block) for each in earlier)))
             with _holding(ctx, namespace, name) as held:
@@ -141,8 +160,9 @@ def _pack_chunk(
         if packed and len(packed) <= choice.WORTHWHILE * len(stored.data):
             ctx.space.require(store=len(packed))
             stored = chunks.put_packed(ctx.store, namespace, stored.name, packed, chosen).stored
+            chunks.forget_earlier_forms(ctx.store, namespace, stored.name)
     with ctx.db.write() as tx:
-        writes.note_stored(tx, namespace, stored)
+        writes.note_stored(tx, namespace, stored, upload)
 
 
 def free_bases(ctx: Context) -> None:
@@ -158,10 +178,10 @@ def free_bases(ctx: Context) -> None:
             return
         with _holding(ctx, namespace, name) as held:
             if held:
-                _pack_alone(ctx, namespace, held[1])
+                _pack_alone(ctx, namespace, *held)
 
 
-def _pack_alone(ctx: Context, namespace: str, chunk: Chunk) -> None:
+def _pack_alone(ctx: Context, namespace: str, upload: str, chunk: Chunk) -> None:
     stored = chunk.stored
     if stored.packed and stored.base:
         said = stored.packed[0]
@@ -171,8 +191,9 @@ def _pack_alone(ctx: Context, namespace: str, chunk: Chunk) -> None:
         except StorageFull:  # Garbage collection must go on, since it is what makes room.
             return
         stored = chunks.put_packed(ctx.store, namespace, stored.name, packed, None).stored
+        chunks.forget_earlier_forms(ctx.store, namespace, stored.name)
     with ctx.db.write() as tx:
-        writes.note_stored(tx, namespace, stored)
+        writes.note_stored(tx, namespace, stored, upload)
 
 
 def find_bases(ctx: Context, namespace: str) -> None:
@@ -182,7 +203,7 @@ def find_bases(ctx: Context, namespace: str) -> None:
             stored = chunks.peek(ctx.store, namespace, dependent)
             with ctx.db.write() as tx:
                 if stored.packed and stored.base:
-                    namespace_id = subjects.ensure_namespace(tx, namespace)
+                    namespace_id = subjects.adopt_namespace(tx, namespace)
                     for name in sorted((stored.name, stored.base)):
                         chunk_rows.adopt(tx, namespace_id, name, stored.packed[0].size)
                 writes.note_stored(tx, namespace, stored)

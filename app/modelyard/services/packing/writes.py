@@ -4,13 +4,13 @@ The row names its base before the object does, and stops naming it after the obj
 collection, which spares what a row names, never takes a base that an object needs.
 """
 
-from modelyard.formats.cutting import digest_of
 from contextlib import suppress
 
 from modelyard.catalog import packing
 from modelyard.catalog.database import Connection
 from modelyard.domain.chunks import ChunkName
 from modelyard.errors import Conflict, DamagedData, DigestMismatch
+from modelyard.formats.cutting import digest_of
 from modelyard.packing import codec, header
 from modelyard.runtime.context import Context
 from modelyard.store import chunks
@@ -20,30 +20,41 @@ from modelyard.store.chunks import MAX_DEPTH, Chunk, Plain
 def reserve_base(ctx: Context, upload: str, namespace: str, name: str, base: Chunk) -> bool:
     """Whether the chunk may be stored as the difference from this base, which is then kept.
 
-    Only a chunk that nothing depends on gets a base. So chains never loop, and never grow later.
+    A base is older than its dependent, so chains cannot loop, in whatever order writes land. Only
+    a chunk that nothing depends on gets a base, so they do not grow later.
     """
-    names = [name, base.stored.name]
-    if len(base.chain) >= MAX_DEPTH or name in (base.stored.name, *base.chain):
+    if len(base.chain) >= MAX_DEPTH or name in base.chain:
         return False
     with ctx.db.write() as tx:
         # In the order of digests, as all writers lock.
-        rows = {n: packing.find(tx, namespace, ChunkName.parse(n).digest, lock=True) for n in sorted(names)}
-        own, below = (row if row and row.name == n else None for n in names for row in [rows[n]])
-        if not own or not below or own.base not in (None, below.name) or packing.has_dependent(tx, own):
+        rows = {each: _lock(tx, namespace, each) for each in sorted((name, base.stored.name))}
+        own, below = rows[name], rows[base.stored.name]
+        if not own or not below or below.id >= own.id or packing.has_dependent(tx, own):
             return False
-        if below.base not in (None, base.stored.base):  # It is getting a base itself just now.
-            return False
+        if own.base not in (None, below.name) or below.base not in (None, base.stored.base):
+            return False  # One of them is being given another base.
         packing.hold(tx, upload, below)
         packing.set_base(tx, own, below)
     return True
 
 
-def note_stored(tx: Connection, namespace: str, stored: chunks.Object) -> None:
-    """After an object was written or read. A base that it does not have is let go."""
-    row = packing.find(tx, namespace, ChunkName.parse(stored.name).digest, lock=True)
-    if row and row.name == stored.name:
+def _lock(tx: Connection, namespace: str, name: str) -> packing.Row | None:
+    row = packing.find(tx, namespace, ChunkName.parse(name).digest, lock=True)
+    return row if row and row.name == name else None
+
+
+def note_stored(
+    tx: Connection, namespace: str, stored: chunks.Object, upload: str | None = None
+) -> None:
+    """After an object was written or read.
+
+    A base that it does not have is let go only for the chunk's one holder, `upload`: another may
+    be writing the difference just now.
+    """
+    if row := _lock(tx, namespace, stored.name):
         packing.set_packed_size(tx, row, stored.packed_size)
-        if row.base != stored.base:
+        alone = upload is not None and not packing.is_held_by_another(tx, row, upload)
+        if row.base != stored.base and (row.base is None or alone):
             digest = stored.base and ChunkName.parse(stored.base).digest
             packing.set_base(tx, row, packing.find(tx, namespace, digest) if digest else None)
 
@@ -56,6 +67,11 @@ def accept(
     found = header.split(packed, digest)
     if found is None or found[0].size != size or len(packed) >= size:
         raise _mismatch("it is not that chunk, or no smaller than it")
+    with ctx.db.read() as db:
+        row = packing.find(db, namespace, digest)
+    with suppress(DamagedData):
+        if row and row.stored:  # Another upload was first, and what is sound is not rewritten.
+            return chunks.read(ctx.store, namespace, name)[:2]
     base = _read_base(ctx, namespace, found[0].base) if found[0].base else None
     try:
         if ctx.settings.packing and (not base or reserve_base(ctx, upload, namespace, name, base)):
@@ -72,7 +88,11 @@ def accept(
 
 def _read_base(ctx: Context, namespace: str, named: str) -> Chunk:
     with ctx.db.read() as db:
-        row = packing.find(db, namespace, ChunkName.parse(named).digest) if named.isprintable() else None
+        row = (
+            packing.find(db, namespace, ChunkName.parse(named).digest)
+            if named.isprintable()
+            else None
+        )
     with suppress(DamagedData):
         if row and row.stored:
             return chunks.read(ctx.store, namespace, row.name)

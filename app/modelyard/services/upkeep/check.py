@@ -1,6 +1,7 @@
 """Verifies the catalog and the store, each against the other."""
 
-from modelyard.catalog import packing
+from itertools import groupby
+from modelyard.domain.states import PENDING
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -8,7 +9,16 @@ from dataclasses import dataclass
 from functools import partial
 
 from modelyard.catalog import chunks as chunk_rows
-from modelyard.catalog import contents, integrity, lineage, subjects, trash, versions
+from modelyard.catalog import (
+    contents,
+    integrity,
+    lineage,
+    models,
+    packing,
+    subjects,
+    trash,
+    versions,
+)
 from modelyard.catalog.database import Connection
 from modelyard.catalog.trash import Status
 from modelyard.domain.chunks import ChunkName
@@ -38,9 +48,12 @@ class Finding:
     indexed: Manifest | None
     """The manifest that the catalog's rows make. None if they are damaged."""
     problem: str | None
+    state_differs: bool = False
 
 
-def check(ctx: Context, *, deep: bool = False, repair: bool = False) -> Checked:
+def check(
+    ctx: Context, *, deep: bool = False, repair: bool = False, give_up: bool = False
+) -> Checked:
     """`deep` reads every byte. `repair` mends either side from the other, once that is verified."""
     report, affected = Checked(), set[str]()
     try:
@@ -50,7 +63,13 @@ def check(ctx: Context, *, deep: bool = False, repair: bool = False) -> Checked:
     except (CatalogMismatch, DamagedData) as error:
         report.problems.append(error.detail)
         return report
-    _check_journal(ctx, repair, report)
+    _check_journal(ctx, repair, give_up, report)
+    for status in _forgotten(ctx):
+        if repair:
+            report.repaired.append(_repair_state(ctx, status))
+        else:
+            report.problems.append(f"{status} is whole in the store, but not in the catalog")
+            affected.add(str(status))
     faults: dict[tuple[str, str], str | None] = {}
     for finding in _findings(ctx):
         status, manifest = finding.status, finding.stored or finding.indexed
@@ -67,16 +86,40 @@ def check(ctx: Context, *, deep: bool = False, repair: bool = False) -> Checked:
     return report
 
 
-def _check_journal(ctx: Context, repair: bool, report: Checked) -> None:
+def _check_journal(ctx: Context, repair: bool, give_up: bool, report: Checked) -> None:
     found = journal.compare(ctx)
+    for number, problem in found.history.damaged.items():
+        segment = outbox.compose_segment(ctx, number)
+        if repair and (segment.events or give_up):
+            segments.replace(ctx.store, segment)
+            report.repaired.append(f"segment {number} of the journal")
+        elif segment.events:
+            report.problems.append(problem)
+        else:
+            report.problems.append(
+                f"{problem}, and the catalog never had it; bring it back from a copy, or accept "
+                "the loss with --repair --give-up"
+            )
     if not repair:
-        report.problems += [*found.history.damaged.values(), *found.problems]
+        report.problems += found.problems
         return
-    for number in found.history.damaged:
-        segments.replace(ctx.store, outbox.compose_segment(ctx, number))
-        report.repaired.append(f"segment {number} of the journal")
     journal.repair(ctx, found)
     report.repaired += [f"where {problem}" for problem in found.problems]
+
+
+def _forgotten(ctx: Context) -> Iterator[Status]:
+    """The versions that the catalog takes for gone, each with the store's last mark."""
+    for model, listed in groupby(manifests.list_all(ctx.store), lambda each: each.model):
+        with ctx.db.snapshot() as db:
+            gone = {
+                number: status
+                for number, status in trash.by_number(db, model).items()
+                if status.state not in (PENDING, LIVE, TRASHED) and not trash.is_unmarked(db, status)
+            }
+        for each in listed:
+            with suppress(DamagedData):
+                if each.number in gone and not each.void and manifests.read(ctx.store, model, each.number):
+                    yield gone[each.number]._replace(mark=each.mark)
 
 
 def _findings(ctx: Context) -> Iterator[Finding]:
@@ -98,8 +141,10 @@ def compare(ctx: Context, status: Status) -> Finding | None:
     except DamagedData as damage:
         fault = damage.facts["fault"]
     with ctx.db.snapshot() as db:
-        if not _is_kept(trash.named(db, status.model, status.number)):
+        present = trash.named(db, status.model, status.number)
+        if present is None or not _is_kept(present):
             return None
+        status, marked = present, not trash.is_unmarked(db, present)
         with suppress(DamagedData, NotFound, KeyError, TypeError, ValueError):
             linked = chunk_rows.of_version(db, status.id)
             indexed = _indexed(db, status)
@@ -113,7 +158,44 @@ def compare(ctx: Context, status: Status) -> Finding | None:
         for name in linked.keys() - stored.chunks.keys()
     ):
         problem = f"the catalog's list of the chunks of {status} is damaged"
+    elif marked and (problem := _state_problem(ctx, status)):
+        return Finding(status, stored, indexed, problem, state_differs=True)
     return Finding(status, stored, indexed, problem)
+
+
+def _stored_state(ctx: Context, status: Status) -> Status:
+    if not status.mark:
+        return status._replace(state=LIVE, trashed_at=None)
+    mark = manifests.read_mark(ctx.store, status.model, status.number, status.mark)
+    return status._replace(state=mark.state, trashed_at=mark.trashed_at, trashed_by=mark.trashed_by)
+
+
+def _state_problem(ctx: Context, status: Status) -> str | None:
+    try:
+        state = _stored_state(ctx, status).state
+    except DamagedData as damage:
+        return damage.detail
+    return (
+        None
+        if state == status.state
+        else f"{status} is {state} in the store, but not in the catalog"
+    )
+
+
+def _repair_state(ctx: Context, status: Status) -> str:
+    """The catalog takes the store's state. A mark that cannot be read is followed by a new one."""
+    try:
+        changed = _stored_state(ctx, status)
+    except DamagedData:
+        changed = status._replace(mark=status.mark + 1)
+    with ctx.db.write() as tx:
+        model_id = models.lock(tx, status.model)
+        present = trash.named(tx, status.model, status.number)
+        if present and present._replace(mark=status.mark) == status:
+            trash.set_states(tx, [changed] if changed.mark else [changed._replace(mark=1)])
+            models.touch(tx, model_id)
+    outbox.write_marks(ctx)
+    return f"the state of {status}"
 
 
 def _is_kept(status: Status | None) -> bool:
@@ -154,13 +236,15 @@ def _by_digest(sizes: Iterable[tuple[str, int]]) -> dict[str, int]:
 def _repair(ctx: Context, finding: Finding) -> str | None:
     """The side whose extents give the files' SHA-256 is right. The store's is tried first."""
     status, stored, indexed = finding.status, finding.stored, finding.indexed
+    if finding.state_differs:
+        return _repair_state(ctx, status)
     if stored and _gives_its_files(ctx, status, stored):
         with ctx.db.read() as db:  # One that was pushed as opaque may have been inspected since.
             said = subjects.read(db, f"version:{status}")
         draft, _ = reinspect.examine_or_keep(ctx, stored, said["format"] if said else OPAQUE)
         reinspect.enter_again(ctx, status, stored, draft)
         with ctx.db.write() as tx:
-            namespace_id = subjects.ensure_namespace(tx, status.model.namespace)
+            namespace_id = subjects.adopt_namespace(tx, status.model.namespace)
             for name, size in sorted(stored.chunks.items()):
                 chunk_rows.correct(
                     tx, chunk_rows.adopt(tx, namespace_id, name, size).id, name, size

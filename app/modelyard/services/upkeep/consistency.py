@@ -12,8 +12,6 @@ from modelyard.errors import CatalogMismatch
 from modelyard.runtime.context import Context
 from modelyard.store import journal, manifests, records
 
-BEHIND = "the catalog is older than the store"
-
 
 def verify_store(ctx: Context, *, again: bool = False) -> None:
     """Check that the store is this catalog's, once per process. A new catalog claims one."""
@@ -64,7 +62,7 @@ def verify_journal(ctx: Context, last: int | None = None) -> None:
     last = last or (cut + 1 if journal.has(ctx.store, cut + 1) else cut)
     if last > cut:
         with ctx.db.write() as tx:  # Asked again, since another server may have just cut it.
-            behind = last > store_link.lock(tx).journal_cut and note_behind(tx, "recent changes")
+            behind = last > store_link.lock(tx).journal_cut and note_stale(tx)
         if behind:
             raise behind
 
@@ -101,9 +99,18 @@ def require_sound(db: Connection) -> None:
 
 def note_behind(tx: Connection, what: str) -> CatalogMismatch:
     """Stop all replicas from writing, and give the error to raise after the commit."""
-    fault = store_link.lock(tx).fault or f"{BEHIND}, which knows more of {what}"
+    fault = (
+        store_link.lock(tx).fault
+        or f"the catalog is older than the store, which knows more of {what}"
+    )
     store_link.update(tx, fault=fault)
     return _mismatch(fault)
+
+
+def note_stale(tx: Connection) -> CatalogMismatch:
+    """Stop all replicas from answering until one of them has caught up."""
+    store_link.update(tx, fault=store_link.STALE)
+    return _mismatch(store_link.STALE)
 
 
 def _mismatch(fault: str) -> CatalogMismatch:

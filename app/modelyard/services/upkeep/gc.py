@@ -1,6 +1,5 @@
 """Garbage collection. It runs beside pushes and pulls, on any number of replicas at once."""
 
-from modelyard.services.packing import packer
 from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import compress, groupby
@@ -13,6 +12,7 @@ from modelyard.domain.states import PURGED, TRASHED
 from modelyard.domain.upkeep import Collected
 from modelyard.errors import DamagedData
 from modelyard.runtime.context import Context
+from modelyard.services.packing import packer
 from modelyard.services.push import reservations
 from modelyard.services.upkeep import consistency, journal, outbox, sweep
 from modelyard.services.versions import retention
@@ -52,7 +52,8 @@ def collect(ctx: Context, *, dry_run: bool = False, pack: bool = False) -> Colle
 def _apply_retention(ctx: Context, report: Collected, dry_run: bool) -> None:
     """Only if the journal agrees with the catalog, whose rules and aliases decide what goes."""
     expiring = retention.apply_rules(ctx, dry_run=True)
-    if expiring and (problems := journal.compare(ctx).problems):
+    found = journal.compare(ctx) if expiring else None
+    if problems := found and [*found.history.damaged.values(), *found.problems]:
         report.problems += [f"retention was not applied: {problem}" for problem in problems]
     elif expiring:
         report.expired_versions = expiring if dry_run else retention.apply_rules(ctx, dry_run=False)

@@ -36,8 +36,8 @@ def write_marks(ctx: Context) -> None:
         _require_own_store(ctx)
         batch, mismatch = waiting[start : start + _MARKS_AT_ONCE], None
         written = list(ctx.writers.ahead(write, batch, 4))
-        with ctx.db.write() as tx:
-            for status, accepted in zip(batch, written, strict=True):
+        for status, accepted in zip(batch, written, strict=True):
+            with ctx.db.write() as tx:  # One each, since a purge deletes a row for every tensor.
                 if not accepted:
                     mismatch = consistency.note_behind(tx, str(status))
                 elif trash.note_marked(tx, status) and status.state == PURGED:
@@ -53,7 +53,7 @@ def write_journal(ctx: Context) -> None:
         with ctx.db.write() as tx:
             if accepted and store_link.lock(tx).journal_written < number:
                 store_link.update(tx, journal_written=number)
-            mismatch = None if accepted else consistency.note_behind(tx, "recent changes")
+            mismatch = None if accepted else consistency.note_stale(tx)
         if mismatch:
             raise mismatch
 

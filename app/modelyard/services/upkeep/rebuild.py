@@ -1,10 +1,12 @@
 """Brings a catalog, empty or old, up to its store: first the versions, and then the journal."""
 
-from modelyard.services.packing import packer
 import hashlib
 import secrets
+import threading
+import time
 from contextlib import suppress
 from dataclasses import asdict
+from datetime import datetime, timedelta
 from itertools import groupby
 
 from modelyard.catalog import (
@@ -15,9 +17,9 @@ from modelyard.catalog import (
     journal,
     lineage,
     models,
+    sign_ins,
     store_link,
     subjects,
-    tables,
     trash,
     versions,
 )
@@ -28,47 +30,96 @@ from modelyard.domain.events import SYSTEM
 from modelyard.domain.names import parse_version
 from modelyard.domain.states import LIVE, PENDING, PURGED, VOID
 from modelyard.domain.upkeep import Rebuilt
-from modelyard.errors import CatalogMismatch, DamagedData, sample
-from modelyard.runtime.context import Context
+from modelyard.errors import CatalogMismatch, DamagedData, ModelyardError, sample
+from modelyard.runtime.context import Context, log
+from modelyard.runtime.jobs import repeat
 from modelyard.services.aliases import moves
+from modelyard.services.packing import packer
 from modelyard.services.push import drafts
-from modelyard.services.upkeep import outbox, reinspect
+from modelyard.services.upkeep import consistency, outbox, reinspect
 from modelyard.services.upkeep.journal import History, replay
 from modelyard.store import journal as segments
 from modelyard.store import manifests, records
 from modelyard.store.manifests import Listed, Manifest, Mark
 
 UNFINISHED = "a rebuild has not finished"
+_CLAIM_TIME = timedelta(seconds=20)
 
 
 def rebuild(ctx: Context) -> Rebuilt:
     """Safe to run again if it is cut short. Servers refuse to write until it has finished."""
     with ctx.db.read() as db:
         integrity.verify(db)
-    resumed, report = _adopt_store(ctx), Rebuilt()
+    while not _claim(ctx):
+        time.sleep(1)
+    return _rebuild_holding_claim(ctx)
+
+
+def catch_up(ctx: Context) -> None:
+    """For a server. A database that was set back would serve old aliases and revoked tokens."""
+    consistency.verify_store(ctx)
+    with suppress(CatalogMismatch):
+        consistency.verify_journal(ctx)
+    with ctx.db.read() as db:
+        stale = store_link.get(db).fault == store_link.STALE
+    if stale and _claim(ctx):
+        log.warning("%s; catching up", store_link.STALE)
+        report = _rebuild_holding_claim(ctx)
+        for problem in (*report.problems, *report.lost):
+            log.error("%s", problem)
+
+
+def _claim(ctx: Context) -> bool:
+    """One rebuild runs at a time."""
+    with ctx.db.write() as tx:
+        store_link.ensure(tx)
+        until = store_link.lock(tx).rebuild_until
+        if free := until is None or until < now():
+            store_link.update(tx, rebuild_until=now() + _CLAIM_TIME)
+    return free
+
+
+def _rebuild_holding_claim(ctx: Context) -> Rebuilt:
+    def hold(until: datetime | None) -> None:
+        with ctx.db.write() as tx:
+            store_link.update(tx, rebuild_until=until)
+
+    done, seconds = threading.Event(), _CLAIM_TIME.total_seconds() / 4
+    heartbeat = repeat(done, seconds, "holding a rebuild", lambda: hold(now() + _CLAIM_TIME))
+    try:
+        return _rebuild(ctx)
+    finally:
+        done.set()
+        heartbeat.join()
+        with suppress(ModelyardError):
+            hold(None)
+
+
+def _rebuild(ctx: Context) -> Rebuilt:
     last_segment = max(segments.numbers(ctx.store), default=0)
+    resumed, report = _adopt_store(ctx, last_segment), Rebuilt()
     entered = _add_versions(ctx, report, resumed)
     with ctx.db.read() as db:
         used = {model.namespace for model in models.all_ids(db)}
     for namespace in sorted(used):
         packer.find_bases(ctx, namespace)
-    history, report.events = replay(ctx, last_segment)
+    history = replay(ctx, last_segment, report)
     _apply_formats(ctx, history, report)
     with ctx.db.write() as tx:
         _unset_dangling(tx, report)
         _report_losses(tx, history, entered, last_segment, report)
         if report.events:  # The journal does not know who has signed out.
-            tx.execute(tables.sign_ins.delete())
+            sign_ins.remove_all(tx)
         store_link.update(tx, fault=None)
         events.record(tx, "catalog.rebuilt", SYSTEM, **asdict(report))
     outbox.flush(ctx)
     return report
 
 
-def _adopt_store(ctx: Context) -> bool:
-    """True if an earlier rebuild was cut short."""
+def _adopt_store(ctx: Context, last_segment: int) -> bool:
+    """True if an earlier rebuild may have been cut short."""
     marker = records.read_marker(ctx.store)
-    empty = not (marker or manifests.any_exist(ctx.store) or segments.numbers(ctx.store))
+    empty = not (marker or manifests.any_exist(ctx.store) or last_segment)
     with ctx.db.write() as tx:
         link, in_use = store_link.ensure(tx), versions.any_exist(tx)
         if empty and (in_use or not link.claimed):
@@ -83,9 +134,11 @@ def _adopt_store(ctx: Context) -> bool:
                 )
             journal.reopen(tx, 0)
             store_link.update(tx, journal_cut=0, journal_written=0)
-        store_link.update(tx, store_id=store_id, claimed=True, fault=UNFINISHED)
+        stale = link.fault == store_link.STALE or (in_use and last_segment > link.journal_cut)
+        fault = store_link.STALE if stale else UNFINISHED
+        store_link.update(tx, store_id=store_id, claimed=True, fault=fault)
     records.create_marker(ctx.store, records.Marker(store=store_id))
-    return link.fault == UNFINISHED
+    return link.fault is not None
 
 
 def _add_versions(ctx: Context, report: Rebuilt, resumed: bool) -> list[Manifest]:
@@ -198,7 +251,7 @@ def _enter(ctx: Context, listed: Listed, report: Rebuilt) -> Manifest | None:
                 f"the catalog has {model}@{listed.number} under another name, so it is damaged; "
                 "rebuild into an empty one"
             )
-        namespace_id = subjects.ensure_namespace(tx, model.namespace)
+        namespace_id = subjects.adopt_namespace(tx, model.namespace)
         model_id = models.lock_or_create(tx, namespace_id, model)
         models.note_number_taken(tx, model_id, listed.number)
         models.note_created_at(tx, model_id, manifest.created_at)
@@ -237,7 +290,8 @@ def _apply_formats(ctx: Context, history: History, report: Rebuilt) -> None:
             if manifest and manifest.options.format == OPAQUE:
                 draft, cause = reinspect.examine_or_keep(ctx, manifest, state["format"])
                 reinspect.enter_again(ctx, status, manifest, draft)
-                report.problems += [f"{name} is entered as not inspected: {cause}"] * bool(cause)
+                if cause:
+                    report.problems.append(f"{name} is entered as not inspected: {cause}")
 
 
 def _unset_dangling(tx: Connection, report: Rebuilt) -> None:
@@ -251,7 +305,9 @@ def _report_losses(
     tx: Connection, history: History, entered: list[Manifest], last_segment: int, report: Rebuilt
 ) -> None:
     report.problems += [
-        f"{each}, so the changes in it are lost" for each in history.damaged.values()
+        f"{each}, so the changes in it are lost. "
+        "If a copy has it, bring it back, and run `modelyard admin check --repair`"
+        for each in history.damaged.values()
     ]
     if entered and not last_segment:
         report.problems.append(

@@ -114,7 +114,7 @@ def enter_again(ctx: Context, status: Status, manifest: Manifest, draft: Draft) 
             return
         edited = {key: said[key] for key in edits.FIELDS}
         draft = replace(draft, version=replace(draft.version, **edited))
-        used = adopt_chunks(tx, subjects.ensure_namespace(tx, status.model.namespace), manifest)
+        used = adopt_chunks(tx, subjects.adopt_namespace(tx, status.model.namespace), manifest)
         extents = {file.path: file.extents for file in manifest.files}
         drafts.enter_again(tx, status.id, draft, extents, used)
         if (format := draft.version.format) != said["format"]:

@@ -1,6 +1,5 @@
 """The jobs that every worker runs in the background. Any number of workers may run them."""
 
-from modelyard.services.packing import packer
 import threading
 from datetime import timedelta
 from functools import partial
@@ -10,8 +9,9 @@ from modelyard.runtime import tuning
 from modelyard.runtime.context import Context, log
 from modelyard.runtime.jobs import repeat
 from modelyard.services.events.deliveries import Dispatcher
+from modelyard.services.packing import packer
 from modelyard.services.push import reservations
-from modelyard.services.upkeep import gc, outbox, scrub
+from modelyard.services.upkeep import gc, outbox, rebuild, scrub
 
 
 def start_upkeep(ctx: Context) -> list[threading.Thread]:
@@ -23,6 +23,7 @@ def start_upkeep(ctx: Context) -> list[threading.Thread]:
         every(0.5, "recording changes in the store", lambda: outbox.flush(ctx), at_end=True),
         every(2, "packing", lambda: packer.pack_in_background(ctx)),
         every(2, "returning memory", tuning.trim),
+        every(5, "catching up with the journal", lambda: rebuild.catch_up(ctx)),
         every(10, "adding up usage", lambda: _fold_usage(ctx)),
         every(30, "ending dead pushes", lambda: reservations.settle_abandoned(ctx)),
     ]

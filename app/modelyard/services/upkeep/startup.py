@@ -1,7 +1,6 @@
 """Making a registry ready to serve."""
 
 import threading
-from contextlib import suppress
 
 from modelyard.catalog import store_link
 from modelyard.errors import CatalogMismatch, Unavailable
@@ -20,28 +19,14 @@ def prepare(ctx: Context) -> bool:
     migrate(ctx.db)
     try:
         consistency.verify_store(ctx)
-        _catch_up(ctx)
+        with logging_failure("catching up with the journal"):  # Workers try again.
+            rebuild.catch_up(ctx)
     except CatalogMismatch as mismatch:
         log.error("%s", mismatch)  # Pulls may still work, so the server starts.
         ctx.compared.set()
     else:
         _compare(ctx)
     return tokens.ensure_admin_token(ctx)
-
-
-def _catch_up(ctx: Context) -> None:
-    """A database that was set back would serve old aliases, and accept revoked tokens."""
-    with suppress(CatalogMismatch, Unavailable):
-        consistency.verify_journal(ctx)
-    with ctx.db.write() as tx:
-        ours = (store_link.lock(tx).fault or "").startswith(consistency.BEHIND)
-        if ours:  # Other replicas leave it to this one.
-            store_link.update(tx, fault=rebuild.UNFINISHED)
-    if ours:
-        log.warning("%s; catching up", consistency.BEHIND)
-        report = rebuild.rebuild(ctx)
-        for problem in (*report.problems, *report.lost):
-            log.error("%s", problem)
 
 
 def _compare(ctx: Context) -> None:
@@ -58,6 +43,9 @@ def _compare(ctx: Context) -> None:
 
 def check_ready(ctx: Context) -> None:
     ctx.db.check_ready()
+    with ctx.db.read(urgent=True) as db:
+        if (link := store_link.find(db)) and link.fault == store_link.STALE:
+            raise Unavailable(link.fault)
     try:
         consistency.verify_store(ctx, again=True)
     except CatalogMismatch:

@@ -32,7 +32,8 @@ def sweep(ctx: Context, report: Collected, *, dry_run: bool) -> None:
 
 def discard(ctx: Context, chunk_ids: Collection[int]) -> None:
     """Free at once those of these chunks that nothing needs, after a push that was given up."""
-    _delete(ctx, _retire(ctx, list(chunk_ids)), Collected(), False)
+    retired = _retire(ctx, list(chunk_ids))
+    _delete(ctx, (each for each in retired if chunks.exists(ctx.store, each)), Collected(), False)
 
 
 def _retire(ctx: Context, only: list[int] | None = None) -> Iterator[Stored]:

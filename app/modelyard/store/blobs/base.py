@@ -37,5 +37,8 @@ class BlobStore(Protocol):
     def delete(self, key: str) -> None:
         """Remove the object if it is there."""
 
+    def delete_replaced(self, key: str) -> None:
+        """Free what the key held before, where the store keeps versions of its objects."""
+
     def list(self, prefix: str) -> Iterator[Entry]:
         """All objects under a prefix that ends in a slash, with those of one folder together."""

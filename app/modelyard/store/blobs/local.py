@@ -53,6 +53,9 @@ class LocalStore:
         with disk_errors("the store"):
             (self._root / key).unlink(missing_ok=True)
 
+    def delete_replaced(self, key: str) -> None:
+        """A folder keeps no versions."""
+
     def list(self, prefix: str) -> Iterator[Entry]:
         with disk_errors("the store"):
             (self._root / TEMPORARY).stat()

@@ -87,6 +87,11 @@ class S3Store:
             if deleted.get("DeleteMarker"):
                 self._delete_versions(key, deleted.get("VersionId", "null"))
 
+    def delete_replaced(self, key: str) -> None:
+        with errors():
+            if self._s3.head_object(**self._at(key)).get("VersionId", "null") != "null":
+                self._delete_versions(key, "null")
+
     def list(self, prefix: str) -> Iterator[Entry]:
         with errors():
             pages = self._s3.get_paginator("list_objects_v2")
