@@ -164,17 +164,3 @@ def has_id(db: Connection, public_id: str) -> bool:
 
 def any_exist(db: Connection) -> bool:
     return db.scalar(sa.select(versions.c.id).limit(1)) is not None
-
-
-def metric_series(
-    db: Connection, model_id: int, metric: str, last: int, count: int
-) -> list[tuple[int, float]]:
-    """By number, among so many versions up to the number `last`."""
-    query = (
-        sa.select(versions.c.number, versions.c.metrics)
-        .where(versions.c.model_id == model_id, unindexed(versions.c.state) == LIVE)
-        .where(versions.c.number <= last)
-        .order_by(versions.c.number.desc())
-    )
-    rows = db.execute(query.limit(count)).all()
-    return [(number, found[metric]) for number, found in reversed(rows) if metric in found]

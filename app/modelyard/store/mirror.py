@@ -53,7 +53,9 @@ class Mirror:
 
     def _require_same_history(self, segments: list[int]) -> None:
         """Two histories in one journal would replay as a third that never happened."""
-        for number in sorted(set(segments).intersection(journal.numbers(self._target)), reverse=True):
+        for number in sorted(
+            set(segments).intersection(journal.numbers(self._target)), reverse=True
+        ):
             with suppress(DamagedData):
                 own, other = (journal.read(each, number) for each in (self._source, self._target))
                 if own.tells_of(other):

@@ -114,11 +114,16 @@ def _forgotten(ctx: Context) -> Iterator[Status]:
             gone = {
                 number: status
                 for number, status in trash.by_number(db, model).items()
-                if status.state not in (PENDING, LIVE, TRASHED) and not trash.is_unmarked(db, status)
+                if status.state not in (PENDING, LIVE, TRASHED)
+                and not trash.is_unmarked(db, status)
             }
         for each in listed:
             with suppress(DamagedData):
-                if each.number in gone and not each.void and manifests.read(ctx.store, model, each.number):
+                if (
+                    each.number in gone
+                    and not each.void
+                    and manifests.read(ctx.store, model, each.number)
+                ):
                     yield gone[each.number]._replace(mark=each.mark)
 
 
