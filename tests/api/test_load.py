@@ -195,7 +195,7 @@ def test_a_push_that_cannot_fit_is_refused_before_it_is_sent(small_disk):
     with raw_request(small_disk.url, push_head(11 << 20)) as upload:
         assert upload.recv(12) == b"HTTP/1.1 507"
     assert "reserve" in problem(begin(small_disk, os.urandom(6 << 20)), 507, "storage_full")
-    assert small_disk.count(tables.chunks) == 0
+    wait_until(lambda: small_disk.count(tables.chunks) == 0, 10)
 
 
 def test_a_session_that_runs_out_of_disk_frees_what_it_wrote(small_disk):

@@ -13,6 +13,7 @@ import numpy as np
 import onnx
 import pytest
 import safetensors.numpy
+from blake3 import blake3
 
 from modelyard.catalog import tables
 from modelyard.domain.chunks import CHUNK_SIZE
@@ -232,3 +233,13 @@ def test_a_cancelled_session_stops_its_pass(local):
     session.send(session.missing[:1])
     local.call("DELETE", session.path)
     wait_until(lambda: local.ctx.memory.clients.held == 0 and not local.keys("chunks/"), 10)
+
+
+@pytest.mark.parametrize("size", [100_000, CHUNK_SIZE - 1])
+def test_a_stored_chunk_cannot_be_announced_as_shorter(local, size):
+    data = os.urandom(CHUNK_SIZE)
+    local.publish(data, format="opaque")
+    digest = blake3(data).hexdigest()
+    layout = {"chunks": {digest: size}, "files": {"f": [[digest, 0, size]]}}
+    upload = local.call("POST", f"{M}/uploads", layout=layout, options={"format": "opaque"})["id"]
+    assert "announced" in problem(local.post(f"{M}/uploads/{upload}/commit"), 400)

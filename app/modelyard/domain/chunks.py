@@ -28,6 +28,14 @@ class Extent(NamedTuple):
     length: int
 
 
+def reach(extents: Iterable[Extent]) -> dict[str, int]:
+    """How far the extents reach into each of their chunks."""
+    ends: dict[str, int] = {}
+    for name, offset, length in extents:
+        ends[name] = max(ends.get(name, 0), offset + length)
+    return ends
+
+
 class ChunkName(NamedTuple):
     """A chunk that is collected and written again gets a new generation, so a new name."""
 

@@ -5,7 +5,7 @@ also handed over in memory, which saves reading it back.
 """
 
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import timedelta
 from functools import partial
@@ -18,7 +18,7 @@ from modelyard.catalog.chunks import Chunk
 from modelyard.domain.access import Actor
 from modelyard.domain.chunks import CHUNK_SIZE, ChunkName
 from modelyard.domain.clock import now
-from modelyard.errors import Conflict, DamagedData
+from modelyard.errors import Conflict, DamagedData, InvalidRequest
 from modelyard.formats.base import Data
 from modelyard.runtime.admission import Claim
 from modelyard.runtime.context import Context
@@ -90,7 +90,7 @@ class Arrivals:
             self._unsent.discard(name)
         self.news.set()
 
-    def load(self, names: Sequence[str]) -> Generator[Data, None, None]:
+    def load(self, names: Sequence[str], sizes: Mapping[str, int]) -> Generator[Data, None, None]:
         """Each chunk in turn, verified. The shared threads never wait for one to arrive."""
         at = 0
         while at < len(names):
@@ -98,7 +98,7 @@ class Arrivals:
             self._await(partial(self._has, coming[0]), coming)
             there = list(takewhile(self._has, coming))
             try:
-                yield from self._ctx.readers.ahead(self._take, there, READS_AHEAD)
+                yield from self._ctx.readers.ahead(partial(self._take, sizes), there, READS_AHEAD)
             except DamagedData:
                 self._find_all_damage()
                 raise
@@ -113,12 +113,19 @@ class Arrivals:
     def _has(self, name: str) -> bool:
         return name not in self._unsent
 
-    def _take(self, name: str) -> Data:
+    def _take(self, sizes: Mapping[str, int], name: str) -> Data:
         with self._lock:
             parts = self._held.pop(name, None)
-        if parts is None:
-            return fetch_chunk(self._ctx, self._namespace, name)
-        return parts[0] if len(parts) == 1 else b"".join(parts)
+        parts = parts or [fetch_chunk(self._ctx, self._namespace, name)]
+        data, digest = (
+            parts[0] if len(parts) == 1 else b"".join(parts),
+            ChunkName.parse(name).digest,
+        )
+        if len(data) != sizes[digest]:
+            raise InvalidRequest(
+                f"the chunk {digest} has {len(data):,} bytes, not the {sizes[digest]:,} announced"
+            )
+        return data
 
     def _await(self, ready: Callable[[], bool], wanted: Iterable[str]) -> None:
         for pause in pauses():

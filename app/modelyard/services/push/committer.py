@@ -88,7 +88,7 @@ def _publish(ctx: Context, user: str, model: ModelName, upload: str, coming: Arr
         return publish.publish(ctx, push, spool, verified)
 
     with Spool(ctx) as spool, suppress(ValuesNeeded):
-        with closing(coming.load(loads)) as loaded:
+        with closing(coming.load(loads, layout.chunks)) as loaded:
             assembly.fill_hollow(ctx, user, spool, layout, cut_up(extents, loaded), options.format)
         try:
             return finish(spool)
@@ -96,7 +96,7 @@ def _publish(ctx: Context, user: str, model: ModelName, upload: str, coming: Arr
             # A reader may have been misled by a hole, so the whole files get the last word.
             if not spool.is_hollow or not _fits(ctx, sum(each.length for each in extents)):
                 raise
-    with Spool(ctx) as spool, closing(coming.load(loads)) as loaded:
+    with Spool(ctx) as spool, closing(coming.load(loads, layout.chunks)) as loaded:
         assembly.fill(spool, layout, cut_up(extents, loaded))
         return finish(spool)
 

@@ -50,12 +50,13 @@ def begin(ctx: Context, push: Push, layout: Layout) -> Upload:
         namespace = namespaces.ensure_namespace(tx, push.actor, push.model.namespace, Role.WRITER)
         upload = chunks.begin_upload(tx, ctx.settings.upload_time)
         leased = publish.lease(tx, upload, *namespace, layout.chunks)
-        unsent = {chunk.digest for chunk in leased if not chunk.stored}
-        scratch = assembly.least_scratch(layout, push.options.format) if large else 0
-        ctx.space.require(scratch=scratch, store=sum(layout.chunks[each] for each in unsent))
         sessions.add(tx, upload, push.actor.id, push.model, [layout, push.options, push.key])
         if large:
             sessions.claim(tx, upload, now() + committer.HOLD)
+    unsent = {chunk.digest for chunk in leased if not chunk.stored}
+    with chunking.freeing_if_full(ctx, upload):
+        scratch = assembly.least_scratch(layout, push.options.format) if large else 0
+        ctx.space.require(scratch=scratch, store=sum(layout.chunks[each] for each in unsent))
     if large:
         ctx.committers.submit(committer.run_early, ctx, push.actor.name, push.model, upload)
     in_order = dict.fromkeys(extent.chunk for runs in layout.files.values() for extent in runs)

@@ -10,7 +10,7 @@ from modelyard.catalog import contents, versions
 from modelyard.catalog.contents import StoredFile
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor
-from modelyard.domain.chunks import CHUNK_SIZE, ChunkName, Extent
+from modelyard.domain.chunks import CHUNK_SIZE, ChunkName, Extent, reach
 from modelyard.domain.description import OPAQUE
 from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.paths import parse_path
@@ -19,7 +19,7 @@ from modelyard.errors import NotFound, SeveralFiles
 from modelyard.formats.base import Data, Stream
 from modelyard.runtime.context import Context
 from modelyard.services.versions import queries
-from modelyard.services.versions.extents import reach, read_extents, schedule
+from modelyard.services.versions.extents import read_extents, schedule
 
 _WORTH_A_SEND = 256 << 10
 _SEGMENT_BYTES = 300

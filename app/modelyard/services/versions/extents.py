@@ -1,7 +1,7 @@
 """Reads the runs of stored chunks that files and tensors are made of."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from functools import partial
 from itertools import accumulate
@@ -33,14 +33,6 @@ def cut_out(chunk: Data, extent: Extent) -> memoryview:
             "the catalog names bytes outside a stored chunk; run `modelyard admin check`"
         )
     return memoryview(chunk)[extent.offset : extent.offset + extent.length]
-
-
-def reach(extents: Iterable[Extent]) -> dict[str, int]:
-    """How far the extents reach into each of their chunks."""
-    ends: dict[str, int] = {}
-    for name, offset, length in extents:
-        ends[name] = max(ends.get(name, 0), offset + length)
-    return ends
 
 
 def schedule(extents: Sequence[Extent]) -> tuple[list[str], list[str | None]]:
