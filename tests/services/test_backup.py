@@ -1,10 +1,10 @@
 """A copy of the store only ever gets better."""
 
-from modelyard.errors import Conflict
 import json
 
 import pytest
 
+from modelyard.errors import Conflict
 from modelyard.services.upkeep import outbox
 from modelyard.services.upkeep.backup import copy_store
 from modelyard.services.upkeep.check import check

@@ -10,7 +10,7 @@ CHUNKS, BASES, VERSIONS, JOURNAL = "chunks/", "bases/", "versions/", "journal/"
 
 CHUNK_NAME = re.compile(r"[0-9a-f]{64}\.[0-9a-f]+")
 _CHUNK = re.compile(rf"chunks/([a-z0-9._-]+)/[0-9a-f]{{2}}/({CHUNK_NAME.pattern})")
-_LINK = re.compile(rf"bases/[a-z0-9._-]+/[0-9a-f]{{2}}/({CHUNK_NAME.pattern})-({CHUNK_NAME.pattern})")
+_LINK = re.compile(rf"bases/[^/]+/[0-9a-f]{{2}}/({CHUNK_NAME.pattern})-({CHUNK_NAME.pattern})")
 _VERSION = re.compile(r"versions/([a-z0-9._-]+)/([a-z0-9._-]+)/([0-9]{10})(?:\.([0-9]+))?\.json")
 _SEGMENT = re.compile(r"journal/[0-9]{8}/([0-9]{12})\.json")
 

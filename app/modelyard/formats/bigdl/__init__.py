@@ -6,7 +6,7 @@ from pathlib import Path
 from modelyard.disk import open_atomically
 from modelyard.errors import InvalidModel
 from modelyard.formats import foreign
-from modelyard.formats.base import File, Stream
+from modelyard.formats.base import File
 from modelyard.formats.bigdl import reader, writer
 from modelyard.formats.bigdl.module import Attribute, Module
 from modelyard.formats.bigdl.quantization import quantize

@@ -1,12 +1,11 @@
 """Verifies the catalog and the store, each against the other."""
 
-from itertools import groupby
-from modelyard.domain.states import PENDING
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
 
 from modelyard.catalog import chunks as chunk_rows
 from modelyard.catalog import (
@@ -24,7 +23,7 @@ from modelyard.catalog.trash import Status
 from modelyard.domain.chunks import ChunkName
 from modelyard.domain.description import OPAQUE
 from modelyard.domain.options import PushOptions
-from modelyard.domain.states import LIVE, TRASHED
+from modelyard.domain.states import LIVE, PENDING, TRASHED
 from modelyard.domain.upkeep import Checked
 from modelyard.errors import CatalogMismatch, DamagedData, NotFound
 from modelyard.runtime.context import Context
