@@ -38,7 +38,7 @@ def relay(shell):
 
 @pytest.fixture
 def client(relay, monkeypatch):
-    monkeypatch.setattr(pace.Pace, "packing_pays", True)
+    monkeypatch.setattr(pace.Pace, "should_pack", lambda _: True)
     with Client(relay.url, TOKEN, attempts=1) as connected:
         yield connected
 
@@ -146,7 +146,7 @@ def test_packing_stops_where_the_link_is_faster(monkeypatch, link, server_ms, pa
     monkeypatch.setattr(pace, "time", fake)
     monkeypatch.setattr(pace, "_CORES", 2)
     measured = pace.Pace()
-    assert measured.packing_pays
+    assert measured.should_pack()
     with measured.coding(size):
         clock.now += size / 500e6
     start = clock.now
@@ -154,4 +154,4 @@ def test_packing_stops_where_the_link_is_faster(monkeypatch, link, server_ms, pa
     for _ in range(6):  # At once, so each has a sixth of the link.
         answer = SimpleNamespace(headers={"Server-Timing": f"store;dur={server_ms}"})
         measured.note(start, answer, size)
-    assert measured.packing_pays == pays
+    assert sum(measured.should_pack() for _ in range(16)) == (16 if pays else 1)

@@ -34,7 +34,7 @@ class Sender:
 
     def send(self, session_path: str, digest: str, data: bytes) -> int:
         """Gives the number of bytes that crossed the network."""
-        packs = self._server_unpacks and self._pace.packing_pays and can_pack()
+        packs = self._server_unpacks and self._pace.should_pack() and can_pack()
         if packs and (packed := self._pack(digest, data)):
             try:
                 return self._put(f"{session_path}/packed/{digest}", packed)
@@ -88,7 +88,7 @@ class Fetcher:
         if digest not in self.packing.blocks:
             data = self._http.send("GET", f"{self._path}/chunks/{digest}").data
             return data, len(data)
-        repack = self._pace.packing_pays
+        repack = self._pace.should_pack()
         plain, moved = self._get(digest, self._choose_base(digest, repack), repack)
         if plain is None:  # The base is no longer what it was.
             plain, more = self._get(digest, None, repack)

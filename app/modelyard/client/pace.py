@@ -7,24 +7,33 @@ import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import urllib3
 
 _CORES = min(os.cpu_count() or 1, 4)
-_SHARE = 1 / 2
-"""Of the processors, for packing. The rest reads, hashes and sends, and may run the server too."""
-_ENOUGH_MOVED, _ENOUGH_CODED = 4 << 20, 16 << 20
+_SHARE = 2 / 3
+"""Of the processors, for packing. The rest reads, hashes and sends."""
+_ENOUGH_BYTES = 16 << 20
 _WINDOW = 24
+_PROBE = 16
+"""One chunk in so many is packed in any case, since a busy processor may have become free."""
 _SERVER_TIME = re.compile(r"dur=(\d+(?:\.\d+)?)")
+
+
+class _Work(NamedTuple):
+    start: float
+    end: float
+    size: int
 
 
 class Pace:
     def __init__(self) -> None:
-        self._requests: deque[tuple[float, float, int]] = deque(maxlen=_WINDOW)
-        self._coded_bytes, self._coding_seconds = 0, 0.0
+        self._requests: deque[_Work] = deque(maxlen=_WINDOW)
+        self._codings: deque[_Work] = deque(maxlen=_WINDOW // 3)
+        self._coded = self._chunks = 0
         self._lock = threading.Lock()
-        # More at once would only delay the first of them.
-        self._cores = threading.Semaphore(_CORES)
+        self._cores = threading.Semaphore(_CORES)  # More at once would only delay the first.
 
     @contextmanager
     def coding(self, size: int) -> Iterator[None]:
@@ -32,35 +41,34 @@ class Pace:
         with self._cores:
             start = time.monotonic()  # By the clock, since others may want the processors too.
             yield
-            seconds = time.monotonic() - start
+            work = _Work(start, time.monotonic(), size)
         with self._lock:
-            self._coded_bytes += size
-            self._coding_seconds += seconds
+            self._codings.append(work)
+            self._coded += size
 
     def note(self, start: float, response: urllib3.BaseHTTPResponse, sent: int = 0) -> None:
         """A request has ended. The server works after it has a body, or before it sends one."""
-        end, timing = time.monotonic(), response.headers.get("Server-Timing", "")
+        end, timing = time.monotonic(), response.headers.get("Server-Timing")
         if not timing:  # Then the link's share is unknown.
             return
-        work = min(sum(map(float, _SERVER_TIME.findall(timing))) / 1000, end - start)
+        busy = min(sum(map(float, _SERVER_TIME.findall(timing))) / 1000, end - start)
+        work = (
+            _Work(start, end - busy, sent) if sent else _Work(start + busy, end, len(response.data))
+        )
         with self._lock:
-            self._requests.append(
-                (start, end - work, sent) if sent else (start + work, end, len(response.data))
-            )
+            self._requests.append(work)
 
-    @property
-    def packing_pays(self) -> bool:
-        """Until the link and the codec have been measured, it is taken to."""
+    def should_pack(self) -> bool:
+        """For the next chunk. It should, until the link and the codec have been measured."""
         with self._lock:
-            requests, size, seconds = (
-                sorted(self._requests),
-                self._coded_bytes,
-                self._coding_seconds,
-            )
-        moved, busy, until = 0, 0.0, 0.0
-        for start, end, length in requests:  # Requests overlap, and share the link.
-            moved, busy = moved + length, busy + max(0, end - max(start, until))
-            until = max(until, end)
-        if moved < _ENOUGH_MOVED or size < _ENOUGH_CODED:
-            return True
-        return moved * seconds < size * _CORES * _SHARE * busy
+            self._chunks += 1
+            if self._coded < _ENOUGH_BYTES or not self._requests or self._chunks % _PROBE == 0:
+                return True
+            requests, codings = sorted(self._requests), list(self._codings)
+        link_seconds, until = 0.0, 0.0
+        for request in requests:  # They overlap, and share the link.
+            link_seconds += max(0, request.end - max(request.start, until))
+            until = max(until, request.end)
+        coding_seconds = sum(each.end - each.start for each in codings) / (_CORES * _SHARE)
+        moved, coded = (sum(each.size for each in works) for works in (requests, codings))
+        return moved * coding_seconds <= coded * link_seconds
