@@ -194,7 +194,8 @@ def test_a_push_that_cannot_fit_is_refused_before_it_is_sent(small_disk):
     small_disk.room = 10 << 20
     with raw_request(small_disk.url, push_head(11 << 20)) as upload:
         assert upload.recv(12) == b"HTTP/1.1 507"
-    assert "reserve" in problem(begin(small_disk, os.urandom(6 << 20)), 507, "storage_full")
+    refused = begin(small_disk, os.urandom(6 << 20), os.urandom(6 << 20))
+    assert "reserve" in problem(refused, 507, "storage_full")
     wait_until(lambda: small_disk.count(tables.chunks) == 0, 10)
 
 

@@ -16,7 +16,7 @@ from tests.support.building import Builder
 from tests.support.corpus import BROKEN_CAUSES, CASES, broken, case, model_bytes
 from tests.support.messages import distinct_model, linear_stack, matrices
 from tests.support.programs import TOKEN, Server, find_program
-from tests.support.registry import Api, M, problem, running
+from tests.support.registry import Api, M, problem, push_head, raw_request, running
 
 MLP, LENET = model_bytes("mlp"), model_bytes("lenet")
 
@@ -244,3 +244,20 @@ def test_large_weights_are_checked_before_anything_is_stored(local, tmp_path):
         path: hashlib.sha256(data).hexdigest() for path, data in files.items()
     }
     local.publish(files | {"net.weights": bytes(flipped)}, format="opaque")
+
+
+@pytest.mark.parametrize(
+    ("ended", "status"), [("/users/sam", b"401"), ("/namespaces/team/members/sam", b"404")]
+)
+def test_access_that_ends_while_the_body_arrives_stops_the_push(registry, ended, status):
+    registry.publish(b"first", format="opaque", alias="prod")
+    sam, head = (
+        registry.user("sam", "writer"),
+        push_head(4, f"{M}/versions?format=opaque&alias=prod"),
+    )
+    with raw_request(registry.url, head, sam.token) as connection:
+        assert b"100 Continue" in connection.recv(100)
+        registry.call("DELETE", ended)
+        connection.sendall(b"late")
+        assert connection.recv(12)[9:] == status
+    assert [version["aliases"] for version in registry.items(f"{M}/versions")] == [["prod"]]

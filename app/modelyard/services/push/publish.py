@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Callable, Container, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from modelyard.catalog import (
@@ -43,7 +43,7 @@ from modelyard.formats.inspection import check_choice
 from modelyard.formats.verdict import conclude
 from modelyard.runtime import costs
 from modelyard.runtime.context import Context
-from modelyard.services.access import permissions
+from modelyard.services.access import permissions, tokens
 from modelyard.services.access.namespaces import ensure_namespace
 from modelyard.services.aliases import moves
 from modelyard.services.push import assembly, chunking, drafts, retries
@@ -163,6 +163,9 @@ def _store(
         written = chunking.write(ctx, namespace.name, unsure, plan)
         with ctx.db.write() as tx:
             consistency.require_sound(tx)
+            # The push may have taken hours, in which its author's access could end.
+            push = replace(push, actor=tokens.refresh(ctx, tx, push.actor))
+            _authorize(tx, push)
             model_id = models.lock_or_create(tx, namespace_id, push.model)
             # Others see the leases until the commit, and from then on the references.
             if not chunks.release(tx, upload):
