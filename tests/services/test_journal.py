@@ -226,3 +226,18 @@ def test_a_catalog_that_is_behind_answers_nothing_until_it_has_caught_up(local_s
             problem(registry.get(f"{registry.url}/readyz"), 503)
     with running(local_settings) as registry:
         assert registry.read(f"{M}/versions/prod")["number"] == 2
+
+
+def test_the_journal_tells_of_a_lost_manifest_and_a_lost_mark(lose_catalog):
+    with running(Settings()) as registry:
+        for seed in range(3):
+            registry.publish(distinct_model(seed))
+        registry.call("DELETE", f"{M}/versions/2")
+        outbox.flush(registry.ctx)
+        for key in ("0000000003.json", "0000000002.1.json"):
+            registry.ctx.store.delete(f"versions/team/net/{key}")
+    lose_catalog()
+    assert "team/net@3 was pushed, but" in admin("rebuild", status=1)["problems"][0]
+    with running(Settings()) as registry:
+        assert [each["number"] for each in registry.items("/trash")] == [2]
+        assert registry.publish(distinct_model(4))["number"] == 4

@@ -62,9 +62,7 @@ def retire(tx: Connection, after: int = 0, only: Sequence[int] | None = None) ->
     locked = unused.limit(BATCH).with_for_update(of=chunks, skip_locked=True)
     found = list(map(_row, tx.execute(locked)))
     # Asked again under the locks: a push may have committed a lease since the first look.
-    delete = chunks.delete().where(
-        chunks.c.id.in_([row.id for row in found]), _UNUSED
-    )
+    delete = chunks.delete().where(chunks.c.id.in_([row.id for row in found]), _UNUSED)
     gone = set(tx.scalars(delete.returning(chunks.c.id)))
     return [row for row in found if row.id in gone]
 

@@ -27,6 +27,7 @@ class History:
     states: dict[str, tuple[State | None, datetime]] = field(default_factory=dict)
     moves: dict[str, list[Move]] = field(default_factory=lambda: defaultdict(list))
     pushed: set[str] = field(default_factory=set)
+    deleted: set[str] = field(default_factory=set)
     empty: set[int] = field(default_factory=set)
     """The segments that stand for one that was given up."""
     damaged: dict[int, str] = field(default_factory=dict)
@@ -37,8 +38,8 @@ class History:
         self.states |= {name: (state, segment.time) for name, state in segment.states.items()}
         for model, move in _moves(segment.events):
             self.moves[model].append(move)
-        created = (each for each in segment.events if each.type == "version.created")
-        self.pushed |= {f"{each.model}@{each.version}" for each in created}
+        for type, names in (("version.created", self.pushed), ("version.trashed", self.deleted)):
+            names |= {f"{e.model}@{e.version}" for e in segment.events if e.type == type}
 
 
 def _read(ctx: Context, numbers: range, history: History) -> Iterator[Segment]:
@@ -119,6 +120,10 @@ def _keep_own_changes(
                 )
         moves = {model: common.moves[model] + replayed.moves[model] for model in models_moved}
         _rewrite_aliases(tx, moves, last)
+    report.problems += [
+        f"aliases of {model} were moved after the database was set back; check them"
+        for model in models_moved
+    ]
 
 
 def _spoken(subject: str) -> str:

@@ -28,7 +28,7 @@ from modelyard.domain.clock import now
 from modelyard.domain.description import OPAQUE
 from modelyard.domain.events import SYSTEM
 from modelyard.domain.names import parse_version
-from modelyard.domain.states import LIVE, PENDING, PURGED, VOID
+from modelyard.domain.states import LIVE, PENDING, PURGED, TRASHED, VOID
 from modelyard.domain.upkeep import Rebuilt
 from modelyard.errors import CatalogMismatch, DamagedData, ModelyardError, sample
 from modelyard.runtime.context import Context, log
@@ -104,6 +104,7 @@ def _rebuild(ctx: Context) -> Rebuilt:
     for namespace in sorted(used):
         packer.find_bases(ctx, namespace)
     history = replay(ctx, last_segment, report)
+    _find_lost_records(ctx, history, report)
     _apply_formats(ctx, history, report)
     with ctx.db.write() as tx:
         _unset_dangling(tx, report)
@@ -275,6 +276,41 @@ def _tombstone(listed: Listed, mark: Mark | None) -> Manifest:
         parents=[],
         files=[],
     )
+
+
+def _find_lost_records(ctx: Context, history: History, report: Rebuilt) -> None:
+    """The journal is a second witness to manifests and marks."""
+    for name in sorted(history.pushed | history.deleted):
+        model, number = parse_version(name)
+        with ctx.db.read() as db:
+            status = trash.named(db, model, number)
+        if status is None:
+            assert isinstance(number, int)
+            manifests.create(ctx.store, model, number, manifests.VOID)  # The number stays taken.
+            _enter(ctx, Listed(model, number, 0, True), report)
+            report.problems.append(
+                f"{name} was pushed, but the store has lost its manifest. If a copy has it, run "
+                "`modelyard admin copy-store` from there, and rebuild again"
+            )
+        elif name in history.deleted and status.state in (LIVE, TRASHED):
+            with ctx.db.write() as tx:
+                _apply_lost_marks(tx, status, report)
+
+
+def _apply_lost_marks(tx: Connection, status: Status, report: Rebuilt) -> None:
+    """Each deletion and each restoring has a mark. A purge is not repeated without its own."""
+    model_id, at = models.lock(tx, status.model), (str(status.model), status.number)
+    deleted = events.of_version(tx, *at, "version.trashed")
+    restored = events.of_version(tx, *at, "version.restored")
+    if (count := len(deleted) + len(restored)) > status.mark:
+        gone = len(deleted) > len(restored)
+        by, since = (deleted[-1].actor, now()) if gone else (None, None)
+        state = TRASHED if gone else LIVE
+        trash.set_states(
+            tx, [status._replace(state=state, trashed_at=since, trashed_by=by, mark=count)]
+        )
+        models.touch(tx, model_id)
+        report.state_changes += 1
 
 
 def _apply_formats(ctx: Context, history: History, report: Rebuilt) -> None:
