@@ -24,6 +24,7 @@ from modelyard.catalog import (
     versions,
 )
 from modelyard.catalog.database import Connection
+from modelyard.catalog.trash import Status
 from modelyard.domain.clock import now
 from modelyard.domain.description import OPAQUE
 from modelyard.domain.events import SYSTEM
