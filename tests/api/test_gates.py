@@ -88,3 +88,9 @@ def test_no_code_refuses_what_would_run_and_what_nobody_read(local):
     ):
         assert cause in problem(local.push(model | beside, alias="prod"), 409, "gate_failed")
     local.publish(model | {"labels.pkl": pickle.dumps(["cat", "dog"])}, alias="prod")
+
+
+def test_an_approval_ends_when_its_giver_leaves_the_namespace(gated):
+    gated.user("reviewer", "writer").call("POST", f"{V}/approvals")
+    gated.call("DELETE", "/namespaces/team/members/reviewer")
+    assert "approvals: 0 of 1" in problem(gated.move(1), 409)

@@ -97,6 +97,7 @@ def test_rebuild_brings_back_everything_from_the_store(lose_catalog):
     lose_catalog()
     with running(Settings()) as registry:
         problem(registry.push(MLP), 503, "catalog_mismatch")
+        problem(registry.get(f"{M}/versions/1"), 503, "catalog_mismatch")
         with pytest.raises(CatalogMismatch):
             collect(registry.ctx)
         assert admin("rebuild")["versions"] == 5

@@ -113,6 +113,3 @@ def of_version(db: Connection, version_id: int, digest: str | None = None) -> di
         owner = sa.select(versions.c.namespace_id).filter_by(id=version_id).scalar_subquery()
         query = query.where(chunks.c.namespace_id == owner, chunks.c.digest == digest)
     return {str(ChunkName(row.digest, row.generation)): row.size for row in db.execute(query)}
-
-
-

@@ -12,6 +12,7 @@ from modelyard.domain.clock import now
 
 STALE = "the catalog is older than the store's journal"
 """The fault under which no request is answered, since aliases and tokens may be out of date."""
+UNCLAIMED = "the catalog is new, and the store is another catalog's"
 
 
 class Link(NamedTuple):

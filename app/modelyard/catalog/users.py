@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from modelyard.catalog import database
 from modelyard.catalog.database import Connection, put
 from modelyard.catalog.paging import paged
+from modelyard.catalog.store_link import UNCLAIMED
 from modelyard.catalog.tables import binding, group_roles, members, namespaces, tokens, users
 from modelyard.domain.access import Actor, Member, Role, Token, User
 from modelyard.domain.clock import now
@@ -31,7 +32,9 @@ def credentials(holders: sa.FromClause) -> sa.Select[*tuple[Any, ...]]:
         role_in(tokens).label("at_most"),
         namespaces.c.name.label("namespace"),
         role_in(members),
-        sa.select(binding.c.fault).scalar_subquery().label("fault"),
+        sa.select(sa.case((binding.c.claimed, binding.c.fault), else_=UNCLAIMED))
+        .scalar_subquery()
+        .label("fault"),
     ).select_from(holders.outerjoin(members, members.c.user_id == users.c.id).outerjoin(namespaces))
 
 

@@ -70,13 +70,18 @@ def collect_garbage(
 
     with _migrated(data_dir) as ctx:
         report = gc.collect(ctx, dry_run=dry_run, pack=True)
-    would = "Would " if dry_run else ""
+    verbs = (
+        ("Would trash", "Would purge", "Would delete")
+        if dry_run
+        else ("Trashed", "Purged", "Deleted")
+    )
+    trashed, purged, deleted = verbs
     emit(
         report,
         as_json,
-        *(f"{would}trash {name}".capitalize() for name in report.expired_versions),
-        *(f"{would}purge {name}".capitalize() for name in report.purged_versions),
-        f"{would}delete {report.objects} objects, ".capitalize() + size(report.bytes),
+        *(f"{trashed} {name}" for name in report.expired_versions),
+        *(f"{purged} {name}" for name in report.purged_versions),
+        f"{deleted} {report.objects} objects, {size(report.bytes)}",
         *report.problems,
     )
     raise typer.Exit(bool(report.problems))

@@ -133,7 +133,9 @@ def _unpack(store: BlobStore, namespace: str, stored: Object) -> Chunk:
 
 def _damage(fault: Fault) -> DamagedData:
     return DamagedData(
-        f"a stored chunk is {fault}; pushing the same files again repairs it", fault=fault
+        f"a stored chunk is {fault}; pushing the same files again repairs it, "
+        "also if that is to a spare model of this namespace",
+        fault=fault,
     )
 
 

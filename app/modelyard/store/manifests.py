@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, Self
 
 from pydantic import BaseModel, Field, TypeAdapter
 
-from modelyard.domain.chunks import Extent
+from modelyard.domain.chunks import Extent, reach
 from modelyard.domain.names import ModelName
 from modelyard.domain.options import PushOptions
 from modelyard.domain.versions import Version
@@ -97,10 +97,7 @@ class Manifest(Record):
     @property
     def chunks(self) -> dict[str, int]:
         """The size of each chunk, by its name."""
-        sizes: dict[str, int] = {}
-        for name, offset, length in (extent for file in self.files for extent in file.extents):
-            sizes[name] = max(sizes.get(name, 0), offset + length)
-        return sizes
+        return reach(extent for file in self.files for extent in file.extents)
 
 
 _BESIDE_OPTIONS = {"origin", "empty_folders", "executables"}

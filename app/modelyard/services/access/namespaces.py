@@ -14,6 +14,7 @@ from modelyard.services.access import permissions, tokens
 from modelyard.services.access.changes import changing_access
 from modelyard.services.access.trust import drop_rule
 from modelyard.services.access.users import find_user
+from modelyard.services.aliases import approvals
 
 
 def ensure_namespace(tx: Connection, actor: Actor, name: str, role: Role) -> namespaces.Found:
@@ -119,6 +120,7 @@ def remove_member(
         if present is None:
             raise _no_member(namespace, user)
         _drop_member(tx, actor, namespace_id, namespace, present)
+        approvals.withdraw_all(tx, actor.name, user, namespace)
 
 
 def _drop_member(

@@ -3,7 +3,7 @@
 import secrets
 from datetime import datetime, timedelta
 
-from modelyard.catalog import sign_ins
+from modelyard.catalog import sign_ins, users
 from modelyard.domain.access import Actor
 from modelyard.domain.clock import now
 from modelyard.errors import Unauthenticated
@@ -39,7 +39,11 @@ def with_identity(ctx: Context, person: identities.Person) -> str:
 def admin_link(ctx: Context) -> str:
     """A code that signs one browser in with the token in the token file."""
     token = ctx.settings.token_file.read_text().strip()
-    return _begin(ctx, tokens.verify(ctx, token, ""), link=True)
+    with ctx.db.read() as db:
+        found = users.find_by_token(db, hash_secret(token))
+    if found is None:
+        raise Unauthenticated("the token file's token is not valid")
+    return _begin(ctx, found.actor, link=True)
 
 
 def with_link(ctx: Context, code: str) -> str:

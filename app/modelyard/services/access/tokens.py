@@ -16,6 +16,7 @@ from modelyard.domain.events import SYSTEM
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.preconditions import UNCONDITIONAL, Precondition
 from modelyard.errors import (
+    CatalogMismatch,
     Forbidden,
     InvalidRequest,
     InvalidSetup,
@@ -50,6 +51,10 @@ def verify(ctx: Context, token: str | None, address: str) -> Actor:
 def accept(ctx: Context, credential: users.Credential) -> Actor:
     if credential.fault == store_link.STALE:
         raise Unavailable(f"{credential.fault}; the server is catching up")
+    if credential.fault == store_link.UNCLAIMED:  # Or every model would seem not to exist.
+        raise CatalogMismatch(
+            f"{credential.fault}; check both URLs, or run `modelyard admin rebuild`"
+        )
     actor, last_used_at = credential.actor, credential.last_used_at
     if actor.expires_at and actor.expires_at <= now():
         raise Unauthenticated(f"the token expired at {actor.expires_at:%F %H:%M} UTC")

@@ -88,11 +88,12 @@ def withdraw_outdated(
     return outdated
 
 
-def withdraw_all(tx: Connection, actor: str, user: str) -> None:
-    """For a user who is being removed."""
+def withdraw_all(tx: Connection, actor: str, user: str, namespace: str | None = None) -> None:
+    """For a user who is being removed, from the registry or from one namespace."""
     for name, version_id, number in gates.approved_by(tx, user):
-        models.lock(tx, name)
-        _withdraw(tx, actor, name, version_id, number, user)
+        if namespace in (None, name.namespace):
+            models.lock(tx, name)
+            _withdraw(tx, actor, name, version_id, number, user)
 
 
 def _withdraw(

@@ -9,6 +9,7 @@ from modelyard.catalog.database import Connection
 from modelyard.domain.events import SYSTEM
 from modelyard.errors import ModelyardError
 from modelyard.runtime.context import Context, log
+from modelyard.store.chunks import describe
 
 _FOUND = prometheus.Counter("modelyard_damage_found", "Findings of damaged data", ["kind"])
 _NAMED_VERSIONS = 100
@@ -16,7 +17,7 @@ _NAMED_VERSIONS = 100
 
 def report_damage(ctx: Context, namespace: str, name: str, fault: str) -> None:
     """Mark a chunk, so that the next push of its bytes writes it again."""
-    problem = f"the chunk {name} of {namespace} is {fault}"
+    problem = f"{describe(namespace, name)} is {fault}"
     log.error("%s", problem)
     with suppress(ModelyardError), ctx.db.write() as tx:
         chunk_id = chunks.set_stored(tx, namespace, name, False)
