@@ -4,7 +4,9 @@ import itertools
 import os
 import re
 import subprocess
+import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import httpx
 import psutil
@@ -81,7 +83,9 @@ class Modelyard(Server):
         self.client.push(name, path, alias="prod")
 
     def client_pull(self, name, folder):
-        self.client.pull(f"{name}@prod", folder)
+        """As on another machine. Here, the client would copy from the files that it pushed."""
+        with tempfile.TemporaryDirectory() as state, patch.dict(os.environ, XDG_STATE_HOME=state):
+            self.client.pull(f"{name}@prod", folder)
 
     def fresh_name(self):
         """Namespaces share no chunks, so a push to a new one stores every byte."""

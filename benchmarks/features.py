@@ -30,9 +30,9 @@ def fetch_from(server, path):
     server.http.get(server.url + path).raise_for_status()
 
 
-def command(server, *arguments):
+def command(server, *arguments, state=None):
     variables = {"MODELYARD_URL": server.url, "MODELYARD_TOKEN": TOKEN}
-    variables["XDG_STATE_HOME"] = str(server.folder)
+    variables["XDG_STATE_HOME"] = str(state or server.folder)
     line = [sys.executable, "-m", "modelyard", *arguments]
     subprocess.run(
         line, env=os.environ | variables, cwd=server.folder, check=True, capture_output=True
@@ -49,8 +49,8 @@ def operations(server, name, paths):
         return partial(fetch_from, server, path)
 
     def pull():
-        with tempfile.TemporaryDirectory() as folder:
-            command(server, "pull", f"{name}@1", "-o", folder)
+        with tempfile.TemporaryDirectory() as folder:  # With no pushed files to copy from.
+            command(server, "pull", f"{name}@1", "-o", f"{folder}/model", state=folder)
 
     model = f"/models/{name}"
     version = f"{model}/versions/1"

@@ -57,7 +57,8 @@ def size(server, folder, times):
             file.write(random.random(count // 10, np.float32))
     name, found = server.fresh_name(), {}
     with peak_memory(server, found):
-        found["push"] = seconds(partial(server.push, name, path))
+        found["push by the client"] = seconds(partial(server.client_push, name, path))
+        found["push by curl"] = seconds(partial(server.push, server.fresh_name(), path))
         found["pull"] = seconds(partial(server.pull, name, path))
     return found
 
