@@ -28,6 +28,12 @@ def settings(local_settings):
 
 
 def check_versions(registry, pushed):
+    if registry.keys("bases/"):
+        for number, digest in json.loads(
+            (FIXTURES / "stored/format-2-packed.json").read_text()
+        ).items():
+            content = registry.get(f"/models/team/packed/versions/{number}/content").content
+            assert hashlib.sha256(content).hexdigest() == digest
     assert "trash" in problem(registry.get(f"{M}/versions/3"), 404)
     assert "purged" in problem(registry.get(f"{M}/versions/4"), 404)
     registry.call("POST", f"{M}/versions/3/restore")
@@ -57,8 +63,9 @@ def test_its_store_alone_is_enough(pushed, settings):
     (settings.data_dir / "catalog.db").unlink()
     with closing(Context(settings)) as ctx:
         startup.prepare(ctx)
-        (loss,) = rebuild.rebuild(ctx).problems
-        assert "no journal, so aliases" in loss
+        has_journal = (settings.data_dir / "store/journal").exists()
+        losses = rebuild.rebuild(ctx).problems
+        assert ["no journal, so aliases" in each for each in losses] == [True] * (not has_journal)
     with running(settings) as registry:
         check_versions(registry, pushed)
 
