@@ -1,5 +1,6 @@
 """Whether packing saves time: it does while the link is slower than the processors."""
 
+import math
 import os
 import re
 import threading
@@ -12,9 +13,10 @@ from typing import NamedTuple
 import urllib3
 
 _CORES = min(os.cpu_count() or 1, 4)
-_SHARE = 2 / 3
+_SHARE = 1 / 2
 """Of the processors, for packing. The rest reads, hashes and sends."""
 _ENOUGH_BYTES = 16 << 20
+_LONG_REQUEST = 4 << 20  # A shorter one may fit in the burst that a slow link allows.
 _WINDOW = 24
 _PROBE = 16
 """One chunk in so many is packed in any case, since a busy processor may have become free."""
@@ -32,6 +34,7 @@ class Pace:
         self._requests: deque[_Work] = deque(maxlen=_WINDOW)
         self._codings: deque[_Work] = deque(maxlen=_WINDOW // 3)
         self._coded = self._chunks = 0
+        self._fastest = 0.0
         self._lock = threading.Lock()
         self._cores = threading.Semaphore(_CORES)  # More at once would only delay the first.
 
@@ -57,6 +60,8 @@ class Pace:
         )
         with self._lock:
             self._requests.append(work)
+            if work.size >= _LONG_REQUEST and work.end > work.start:
+                self._fastest = max(self._fastest, work.size / (work.end - work.start))
 
     def should_pack(self) -> bool:
         """For the next chunk. It should, until the link and the codec have been measured."""
@@ -71,4 +76,6 @@ class Pace:
             until = max(until, request.end)
         coding_seconds = sum(each.end - each.start for each in codings) / (_CORES * _SHARE)
         moved, coded = (sum(each.size for each in works) for works in (requests, codings))
-        return moved * coding_seconds <= coded * link_seconds
+        # Busy processors at either end make a link look slow, but it is as fast as it ever was.
+        link = max(moved / link_seconds if link_seconds else math.inf, self._fastest)
+        return link * coding_seconds <= coded
