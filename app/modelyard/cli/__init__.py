@@ -3,9 +3,10 @@
 import json
 import sys
 from importlib.util import find_spec
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from modelyard import __version__, errors
 from modelyard.cli import (
@@ -39,6 +40,34 @@ EXIT_CODES: dict[int, tuple[type[errors.ModelyardError], ...]] = {
     7: (errors.NotFound,),
     8: (errors.Conflict, errors.PreconditionFailed),
 }
+
+SECTIONS = {
+    "Push and pull": ("login", "push", "pull", "copy", "import"),
+    "Find and examine": ("ls", "search", "show", "inspect", "diff", "validate"),
+    "Release": ("promote", "rollback", "history", "unalias", "approve", "gates"),
+    "Edit and delete": ("edit", "rm", "trash", "restore", "purge", "retention"),
+    "BigDL models": ("quantize", "reweight"),
+    "Access": ("namespaces", "users", "members", "groups", "tokens", "issuers", "trust"),
+    "Events": ("events", "webhooks"),
+    "Server": ("serve", "admin"),
+}
+
+
+class _Sectioned(TyperGroup):
+    """Typer's own panels need Rich, which would make --help slow."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        width = max(map(len, self.commands))
+        for title, names in SECTIONS.items():
+            rows = [
+                (name.ljust(width), self.commands[name].get_short_help_str(limit=200))
+                for name in names
+                if not self.commands[name].hidden
+            ]
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
 
 app = group("A model registry that reads what it stores.")
 for commands in (
@@ -87,7 +116,7 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
-@app.callback()
+@app.callback(cls=_Sectioned, epilog="`modelyard COMMAND --help` shows a command's options.")
 def _options(
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
