@@ -1,4 +1,5 @@
 import os
+from collections import Counter
 
 import hypothesis
 import pytest
@@ -17,6 +18,20 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"no test may skip in CI: {report.longrepr}"
     return report
+
+
+def pytest_terminal_summary(terminalreporter):
+    reasons = Counter(
+        report.longrepr[-1].removeprefix("Skipped: ").partition(";")[0]
+        for report in terminalreporter.stats.get("skipped", [])
+    )
+    if reasons:
+        terminalreporter.section("skipped tests")
+        for reason, count in reasons.most_common():
+            terminalreporter.line(f"{count:5}  {reason}")
+        terminalreporter.line(
+            "To run them all, use .ci/run. On Debian, it installs what they need."
+        )
 
 
 @pytest.fixture(autouse=True)
