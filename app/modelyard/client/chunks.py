@@ -125,7 +125,3 @@ class Fetcher:
                 return codec.unpack(*found, earlier), len(data)
         except ValueError as error:
             raise DigestMismatch(f"a packed chunk is not valid: {error}; pull again") from None
-
-
-def fetch(http: Transport, version_path: str, digest: str) -> bytes:
-    return http.send("GET", f"{version_path}/chunks/{digest}").data

@@ -117,7 +117,7 @@ def _open(source: _Place | Path) -> tuple[Record, Callable[[str], bytes]]:
     version = http.call(Version, "GET", registry._version(source.name))
     path = registry._version(f"{version.model}@{version.number}")  # An alias may move meanwhile.
     record = Record(http.url + path, version, http.call(Layout, "GET", f"{path}/layout"))
-    return record, partial(chunks.fetch, http, path)
+    return record, chunks.Fetcher(http, path, record.layout).read
 
 
 def _options(
