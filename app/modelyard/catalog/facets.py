@@ -5,6 +5,7 @@ Counting stops at a limit, so that its cost does not grow with the catalog.
 
 import operator
 from collections import Counter
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -41,10 +42,18 @@ def _models(wanted: Search, allowed: Scope) -> _Query:
         query = query.where(
             models.c.search_text.contains(word, autoescape=True) | search.mentions(word)
         )
+    others = []
+    for group in wanted.terms:
+        # By the model's own row, which is quicker, and holds for one that has no version.
+        if group[0].startswith("namespace:"):
+            named = namespaces.c.name.in_([term.partition(":")[2] for term in group])
+            query = query.where(models.c.namespace_id.in_(sa.select(namespaces.c.id).where(named)))
+        else:
+            others.append(group)
     return query.where(
         models.c.latest.is_not(None) | models.c.created,
         within(models.c.namespace_id, allowed),
-        *search.tests(wanted),
+        *search.tests(replace(wanted, terms=others)),
     )
 
 
