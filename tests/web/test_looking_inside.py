@@ -2,13 +2,15 @@ import itertools
 import re
 
 import onnx
+import pytest
 from playwright.sync_api import expect
 
+from modelyard.formats.registry import FORMATS
 from modelyard.services.versions import browsing
 from modelyard.web import outline
 from tests.support import exports
 from tests.support.building import Builder, as_bytes
-from tests.support.corpus import CASES
+from tests.support.corpus import CASES, FIXTURES, contents
 from tests.support.registry import M
 from tests.web.conftest import TRANSFORMER, control, press, sign_in
 
@@ -178,3 +180,20 @@ def test_nested_bigdl_models_are_drawn_without_overlaps(page, local):
         page.goto(f"{version}/graph")
         expect(boxes(page).first).to_be_visible()
         assert overlapping(page) == [], version
+
+
+@pytest.mark.parametrize(
+    "format", ["pytorch", "tensorflow", "keras", "tflite", "gguf", "xgboost", "lightgbm", "pickle"]
+)
+def test_each_formats_own_files_can_be_looked_into(local, format):
+    for case in sorted(path for path in (FIXTURES / format).iterdir() if path.is_dir()):
+        version = f"{local.url}{M}/versions/{local.publish(contents(case))['number']}"
+        for tab in ("", "/files", "/layers", "/graph", "/tensors"):
+            assert local.get(version + tab).status_code == 200, (case, tab)
+        graph = local.get(f"{version}/graph.json").json()
+        drawn = graph["boxes"] if graph else []
+        for path in filter(None, (box.get("path") for box in drawn[:5])):
+            assert local.get(f"{version}/layer", params={"layer": path}).status_code == 200, case
+        if FORMATS[format].has_graph and any(box.get("type") for box in drawn[1:]):
+            joined = {end for edge in graph["edges"] for end in edge}
+            assert all(n in joined for n, box in enumerate(drawn) if box.get("port")), case

@@ -12,7 +12,7 @@ from tests.support.registry import M, problem, running
 
 
 def csrf(response):
-    return re.search(r'data-csrf="(\w+)"', response.text)[1]
+    return re.search(r'name="csrf" value="(\w+)"', response.text)[1]
 
 
 def sign_in(visitor, token=TOKEN, **fields):
@@ -36,11 +36,16 @@ def test_the_cookie_is_guarded_and_changes_need_the_pages_token(registry, visito
     home = visitor.get("/")
     assert "default-src 'none'" in home.headers["content-security-policy"]
     problem(visitor.put("/api/v1/users/x"), 403)
-    assert visitor.put("/api/v1/users/x", headers={"X-CSRF-Token": csrf(home)}).status_code == 200
+    assert (
+        visitor.put(
+            "/api/v1/users/x", headers={"X-CSRF-Token": visitor.get("/session").json()["csrf"]}
+        ).status_code
+        == 200
+    )
     problem(registry.with_token(visitor.cookies["modelyard"]).get("/me"), 401)
 
     kept = httpx.Cookies(visitor.cookies)
-    visitor.post("/sign-out", headers={"X-CSRF-Token": csrf(home)})
+    visitor.post("/sign-out", headers={"X-CSRF-Token": visitor.get("/session").json()["csrf"]})
     visitor.cookies = kept
     assert visitor.get("/").status_code == 303
 

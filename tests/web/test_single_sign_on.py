@@ -1,4 +1,3 @@
-import re
 from contextlib import ExitStack
 
 import httpx
@@ -22,7 +21,7 @@ class Browser(httpx.Client):
         return self.get("/api/v1/me").json()
 
     def make_token(self, **body):
-        csrf = re.search(r'data-csrf="(\w+)"', self.get("/").text)[1]
+        csrf = self.get("/session").json()["csrf"]
         return self.post("/api/v1/tokens", json=body, headers={"X-CSRF-Token": csrf}).json()[
             "token"
         ]

@@ -27,6 +27,7 @@ def test_every_format_has_one():
         ("pytorch/torchscript", 'torch.jit.load("net/model.pt")'),
         ("pytorch/exported", 'torch.export.load("net/model.pt2")'),
         ("gguf/split", 'Llama("net/model-00001-of-00002.gguf")'),
+        ("tensorflow/saved_model", 'tf.saved_model.load("net")'),
         ("pickle/skops", 'skops.io.load("net/model.skops")'),
         ("pickle/forest", 'joblib.load("net/model.joblib")'),
     ],

@@ -100,3 +100,13 @@ def test_users_text_stays_text(page, site):
         typed = page.locator("input").evaluate_all("all => all.map(each => each.value).join()")
         assert active.count() == 0, path
         assert "<script>alert" in page.locator("main").text_content() + typed, path
+
+
+def test_a_model_with_no_version_is_listed_and_opens(page, site):
+    site.call("PUT", site.model, description="Coming soon.")
+    sign_in(page, site, f"/?namespace={site.team}")
+    expect(page.locator(".found")).to_contain_text("No version yet")
+    press(page, site.name)
+    expect(page.get_by_role("heading", name="no version yet")).to_be_visible()
+    for tab in ("versions", "timeline", "compare", "promote?alias=prod"):
+        assert page.goto(f"{site.url}{site.model}/{tab}").status == 200, tab

@@ -105,10 +105,15 @@ def recent_metrics(
 def footprint(db: Connection, version_id: int) -> Footprint:
     other = version_chunks.alias()
     shared = sa.exists().where(other.c.chunk_id == chunks.c.id, other.c.version_id != version_id)
+    stored = sa.func.coalesce(chunks.c.packed_size, chunks.c.size)
     query = (
-        sa.select(chunks.c.size, shared.label("shared"))
+        sa.select(chunks.c.size, stored.label("stored"), shared.label("shared"))
         .join(version_chunks)
         .where(version_chunks.c.version_id == version_id)
     )
     rows = db.execute(query).all()
-    return Footprint(sum(row.size for row in rows), sum(row.size for row in rows if row.shared))
+    return Footprint(
+        plain=sum(row.size for row in rows),
+        stored=sum(row.stored for row in rows),
+        shared=sum(row.stored for row in rows if row.shared),
+    )

@@ -19,10 +19,12 @@ class Wiring:
 
 @dataclass(frozen=True, slots=True)
 class Footprint:
+    plain: int
+    """The bytes of the version's distinct chunks, before packing."""
     stored: int
-    """The bytes of the version's chunks."""
+    """What they take in the store."""
     shared: int
-    """Those among them that another version uses too."""
+    """The part of that which another version uses too."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,7 +9,7 @@ import jinja2
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 
-from modelyard.api import callers, problems
+from modelyard.api import problems
 from modelyard.domain import display
 from modelyard.domain.access import Actor, Role
 from modelyard.domain.description import OPAQUE
@@ -89,7 +89,6 @@ def render(
         "here": request.scope["path"].removeprefix(root(request)),
         "address": Address(request.query_params.multi_items()),
         "mistakes": {},
-        "csrf": callers.csrf_token(request.cookies.get(callers.COOKIE, "")),
     }
     text = _templates.get_template(f"{template}.html").render(usual | values)
     return HTMLResponse(text.encode(errors="replace"), status, HEADERS)
