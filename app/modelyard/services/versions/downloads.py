@@ -1,10 +1,12 @@
 """A version's files as downloads of known length, of which any range can be read."""
 
 import tarfile
+import threading
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import lru_cache
+
+from cachetools import LRUCache, cached
 
 from modelyard.catalog import contents, versions
 from modelyard.catalog.contents import StoredFile
@@ -23,6 +25,7 @@ from modelyard.services.versions.extents import read_extents, schedule
 
 _WORTH_A_SEND = 256 << 10
 _SEGMENT_BYTES = 300
+_CHUNKS_REMEMBERED = 250_000  # More than the largest version has.
 
 
 Segment = bytes | Extent | Stream
@@ -131,7 +134,7 @@ def chunk(ctx: Context, actor: Actor, name: ModelName, ref: Ref, digest: str) ->
     return Download(version, digest, digest, [found], named_by_content=True)
 
 
-@lru_cache(8)
+@cached(LRUCache(_CHUNKS_REMEMBERED, getsizeof=len), lock=threading.Lock())
 def _chunks_of(ctx: Context, version: Located) -> dict[str, Extent]:
     """Kept, since a pull asks for each chunk in turn, and a version's files never change."""
     with ctx.db.read() as db:
