@@ -45,10 +45,14 @@ class UploadIn(BaseModel):
     options: FilesQuery = FilesQuery()
 
 
-def _parse(body: bytes) -> tuple[Layout, PushOptions]:
-    # Values that are much shorter than a digest would take far more memory than their text.
-    if sum(map(body.count, b",[{")) > _OTHER_VALUES + len(body) // 16:
+def _check_density(parts: list[bytes]) -> None:
+    """Values that are much shorter than a digest would take far more memory than their text."""
+    values = sum(part.count(mark) for part in parts for mark in b",[{")
+    if values > _OTHER_VALUES + sum(map(len, parts)) // 16:
         raise TooLarge("the body has far more values than a layout of its size")
+
+
+def _parse(body: bytes) -> tuple[Layout, PushOptions]:
     try:
         parsed = UploadIn.model_validate_json(body)
     except ValidationError as error:
@@ -66,6 +70,7 @@ async def begin_upload(
     """Announce the files of a push, and learn which of their chunks to send."""
 
     def begin(parts: list[bytes]) -> Upload:
+        _check_density(parts)
         with ctx.memory.work.claim(actor.name, costs.of_json(sum(map(len, parts)))):
             layout, options = _parse(b"".join(parts))
             return sessions.begin(ctx, Push(actor, name, options, key), layout)
