@@ -97,6 +97,25 @@ def test_a_pickle_is_never_a_side_file(protocol, wrap):
     assert inspect({"model.onnx": ONNX, "notes.txt": data}).roles["notes.txt"] != "side"
 
 
+@pytest.mark.parametrize(
+    "before",
+    [
+        b"",
+        b"Vhello\n0",
+        b"N0" * 20_000,
+        b"I0x1\n",
+        b"N(e",
+        b"GIF89a123",
+        b"Np%b1\n" % (b" " * 2000),
+    ],
+    ids=lambda before: repr(before[:9]),
+)
+@pytest.mark.parametrize("call", [b"cos\ngetcwd\n(tR.", b"(ios\ngetcwd\n.", b"(cos\ngetcwd\no."])
+def test_a_pickle_that_looks_like_another_file_is_no_side_file(before, call):
+    assert pickle.loads(before + call) == str(Path.cwd())
+    assert inspect({"m": WEIGHTS, "x.csv": before + call}).roles["x.csv"] != "side"
+
+
 @pytest.mark.parametrize("name", ["svm.model", "net.weights"])
 def test_another_tools_model_alone_can_be_stored_unread(name):
     with pytest.raises(InvalidModel, match="format=opaque"):
@@ -377,3 +396,16 @@ def test_triton_serves_variants_as_models_of_their_own():
     files = {f"net_{each}/1/model.onnx": ONNX for each in ("fp16", "int8")}
     files |= {f"net_{each}/config.pbtxt": b"" for each in ("fp16", "int8")}
     assert describe(files).parameter_count == 3000
+
+
+@pytest.mark.parametrize(("tied", "count"), [(True, 12), (False, 24)])
+def test_a_tied_head_that_is_stored_twice_is_counted_once(tied, count):
+    config = {"model_type": "llama", "architectures": ["LlamaModel"], "tie_word_embeddings": tied}
+    tensors = dict.fromkeys(["embed_tokens.weight", "lm_head.weight"], np.ones((4, 3), "f"))
+    files = {"model.safetensors": safetensors.numpy.save(tensors)}
+    assert describe(files | {"config.json": json.dumps(config).encode()}).parameter_count == count
+
+
+def test_a_folder_without_its_weights_is_told_so():
+    with pytest.raises(InvalidModel, match=r"weights were not saved .* only config\.json, README"):
+        describe({"config.json": b'{"model_type": "bert"}', "README.md": b"# A model"})

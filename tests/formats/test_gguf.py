@@ -47,3 +47,15 @@ def test_the_vocabulary_is_part_of_the_model_and_the_name_is_not():
 def test_one_part_of_a_split_is_refused(path, renamed):
     with pytest.raises(InvalidModel, match="split into 2" if renamed else "is missing"):
         describe({"m.gguf" if renamed else path: SPLIT.files[path]})
+
+
+def test_its_licence_fills_the_card_unless_a_readme_has_one(tmp_path):
+    writer = gguf.GGUFWriter(path := tmp_path / "m.gguf", "llama")
+    writer.add_license("MIT")
+    writer.add_tags(["chat"])
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.close()
+    files = {"m.gguf": path.read_bytes()}
+    assert (describe(files).card.license, describe(files).card.tags) == ("mit", ["chat"])
+    assert describe(files | {"README.md": b"---\nlicense: gpl\n---\n"}).card.license == "gpl"

@@ -1,5 +1,6 @@
 import io
 import json
+import zipfile
 
 import h5py
 import numpy as np
@@ -94,3 +95,43 @@ def test_other_hdf5_files_are_not_models():
         file["images"] = np.zeros(3)
     files = {"data.h5": stream.getvalue(), "m.onnx": exports.classifier().SerializeToString()}
     assert inspect(files).roles == {"data.h5": "uninspected", "m.onnx": "model"}
+
+
+def sharded():
+    """As `save_weights` splits a layer, and leaves a shard with only the optimizer's state."""
+    layer, files = "layers/batch_normalization/vars", {}
+    groups = [[f"{layer}/0"], [f"{layer}/{n}" for n in (1, 2, 3)], ["optimizer/vars/0"]]
+    for number, paths in enumerate(groups):
+        with h5py.File(stream := io.BytesIO(), "w") as file:
+            file.update(dict.fromkeys(paths, np.ones(3)))
+        files[f"m_{number:05}.weights.h5"] = stream.getvalue()
+    places = {f"/{layer}": [*files][:2], "/optimizer/vars": [*files][2:]}
+    return files | {"m.weights.json": json.dumps({"weight_map": places}).encode()}
+
+
+def test_shards_are_one_model():
+    found = inspect(sharded())
+    assert (found.description.parameter_count, set(found.roles.values())) == (6, {"model"})
+
+
+def test_a_missing_shard_is_named():
+    with pytest.raises(InvalidModel, match=r"m_00001\.weights\.h5 is missing"):
+        describe({path: data for path, data in sharded().items() if "00001" not in path})
+
+
+def test_the_optimizers_that_keras_2_registers_are_no_code():
+    def compiled(name):
+        training = json.dumps({"optimizer_config": {"class_name": name, "config": {}}})
+        return describe(edited(lambda file: file.attrs.create("training_config", training)))
+
+    assert compiled("Custom>Adam").code == []
+    assert compiled("Custom>Dense").code == ["m.h5: Custom>Dense"]
+
+
+def test_an_unzipped_model_is_read_with_its_configuration():
+    with zipfile.ZipFile(io.BytesIO(models.content("keras/lambda"))) as archive:
+        files = {name: archive.read(name) for name in archive.namelist()}
+    assert describe(files).code == ["model.weights.h5: Lambda"]
+    assert inspect(files).fingerprint == inspect(models.CASES["keras/lambda"].files).fingerprint
+    with pytest.raises(InvalidModel, match=r"config\.json"):
+        describe(files | {"config.json": files["config.json"][:20]})

@@ -105,7 +105,7 @@ def test_external_data_must_be_there(tmp_path, location, cause):
     [
         (lambda m: m.graph.initializer[0].dims.append(2), "'w1'.* takes 9,600 bytes"),
         (lambda m: m.graph.initializer[0].dims.append(-1), "impossible"),
-        (lambda m: m.graph.initializer[0].float_data.append(1), "more than one place"),
+        (lambda m: setattr(m.graph.initializer[0], "data_location", 1), "more than one place"),
         (lambda m: setattr(m.graph.initializer[0], "data_type", 99), "element type 99"),
         (lambda m: m.graph.initializer.pop(), "w2"),
         (lambda m: setattr(m.graph.node[1], "op_type", "Rellu"), "No Op registered for Rellu"),
@@ -238,3 +238,10 @@ def test_shapes_follow_a_computed_reshape_in_an_old_opset():
 def test_a_network_without_its_weights_is_pointed_out():
     model = parse("net (float[1, 2] x, float[2, 2] w) => (float[1, 2] y) { y = MatMul(x, w) }")
     assert "no weights" in describe(files(model)).warnings[0]
+
+
+def test_raw_data_wins_over_a_typed_field_as_in_onnx_runtime():
+    model = classifier()
+    for tensor in model.graph.initializer:
+        tensor.float_data.append(1)
+    assert inspect(files(model)).fingerprint == inspect(files(classifier())).fingerprint

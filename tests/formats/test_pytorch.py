@@ -114,3 +114,24 @@ def test_zip64(monkeypatch):
     assert b"PK\x06\x06" in wide["m.pt"]
     expected = models.arrays(describe(files("views")), files("views"))
     np.testing.assert_equal(models.arrays(describe(wide), wide), expected)
+
+
+def test_an_infinite_best_loss_is_no_broken_weight():
+    found = inspect(files("records"))
+    assert (found.non_finite_count, found.description.warnings) == (0, [])
+
+
+@pytest.mark.parametrize("name", [".metadata", "__0_0.distcp"])
+def test_a_missing_file_of_a_distributed_checkpoint_is_named(name):
+    with pytest.raises(InvalidModel, match=f"{name} is missing"):
+        describe({path: data for path, data in files("distributed").items() if path != name})
+
+
+def test_a_checkpoint_that_lost_its_weights_is_pointed_out():
+    assert "own weights are not here" in describe(files("optimizer")).warnings[0]
+
+
+@pytest.mark.parametrize("name", ["epoch_10.pth", "last.ckpt", "best.h5"])
+def test_an_empty_save_does_not_pass_for_the_one_before(name):
+    with pytest.raises(InvalidModel, match=f"{name}: this is an empty file"):
+        describe(files("state_dict") | {name: b""})

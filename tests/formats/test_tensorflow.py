@@ -76,3 +76,8 @@ def test_labels_after_the_model_must_be_whole():
     assert describe({"m.tflite": stream.getvalue()}).parameter_count == 100
     with pytest.raises(InvalidModel, match="truncated"):
         describe({"m.tflite": stream.getvalue()[:-30]})
+
+
+def test_a_saved_model_without_its_graph_is_no_checkpoint():
+    with pytest.raises(InvalidModel, match=r"saved_model\.pb is missing"):
+        describe({path: data for path, data in SAVED.items() if path != "saved_model.pb"})

@@ -25,7 +25,7 @@ PLAIN = {
     "pathlib": "Path PosixPath PurePosixPath PureWindowsPath WindowsPath",
     "types": "SimpleNamespace",
     "joblib.numpy_pickle": "NumpyArrayWrapper",
-    "numpy": "dtype matrix ndarray bool_ mean median sum",
+    "numpy": "dtype matrix ndarray bool_ mean median sum floating inexact integer number",
     "numpy.core.multiarray": "_reconstruct scalar",
     "numpy.core.numeric": "_frombuffer",
     "numpy.matrixlib.defmatrix": "matrix",
@@ -36,8 +36,12 @@ PLAIN = {
     "numpy.random._pcg64": "PCG64",
     "numpy.random.bit_generator": "SeedSequence __pyx_unpickle_SeedSequence",
     "numpy.random.mtrand": "RandomState",
-    "pandas": "DataFrame Index RangeIndex Series StringDtype",
+    "pandas": "Categorical CategoricalDtype DataFrame Index RangeIndex Series StringDtype",
     "pandas._libs.internals": "_unpickle_block",
+    "pandas._libs.arrays": "__pyx_unpickle_NDArrayBacked",
+    "pandas.arrays": "StringArray",
+    "pandas.core.arrays.categorical": "Categorical",
+    "pandas.core.dtypes.dtypes": "CategoricalDtype",
     "pandas.core.frame": "DataFrame",
     "pandas.core.indexes.base": "Index _new_Index",
     "pandas.core.indexes.range": "RangeIndex",
@@ -77,15 +81,21 @@ PLAIN = {
     "torch.nn.functional": "gelu relu silu",
     "torch.nn.modules.linear": "NonDynamicallyQuantizableLinear",
     "torch.nn.parameter": "Parameter",
+    "torch.nn.utils.spectral_norm": "SpectralNorm SpectralNormLoadStateDictPreHook "
+    "SpectralNormStateDictHook",
+    "torch.nn.utils.weight_norm": "WeightNorm",
+    "torch.distributed.checkpoint.filesystem": "_StorageInfo",
+    "torch.distributed.checkpoint.metadata": "BytesStorageMetadata ChunkStorageMetadata Metadata "
+    "MetadataIndex StorageMeta TensorProperties TensorStorageMetadata _MEM_FORMAT_ENCODING",
     "torch.serialization": "_get_layout",
     "torch.storage": "UntypedStorage",
     "torch.torch_version": "TorchVersion",
 }
 # TensorFlow's operators that reach files, the network, Python or graphs that are held as text.
 UNSAFE = re.compile(
-    r"PyFunc|File(?!name)|Reader|Print|Debug|Dataset|Iterator|Summary|Rpc|Remote|Send|Recv|Abort"
-    r"|ImmutableConst|^Save(Slices)?$|^Restore(Slice)?$|LoadAndRemap|VocabRemap|Xla|RecordInput"
-    r"|Collective|Nccl|Dump|TPU|^_"
+    r"PyFunc|File(?!name)|Reader|Print|Debug|Dataset|Iterator(?!GetNext$)|Summary|Rpc|Remote|Send"
+    r"|Recv|Abort|ImmutableConst|^Save(Slices)?$|^Restore(Slice)?$|LoadAndRemap|VocabRemap"
+    r"|Xla|RecordInput|Collective|Nccl|Dump|TPU|^_"
 )
 
 
@@ -115,6 +125,7 @@ def pickles():
         if isinstance(value, torch.dtype) or re.fullmatch(r"[A-Z]\w+(Storage|Tensor)", name)
     }
     add(v for v in vars(torch.nn.modules).values() if inspect.isclass(v))
+    add(v for v in vars(torch.optim).values() if inspect.isclass(v))
     skipped = re.compile(
         r"\.(tests|datasets|externals|utils|experimental|callback|conftest|_[bm_])"
     )
@@ -142,6 +153,7 @@ def keras():
     for library in (keras, tf_keras):
         for part in [*(getattr(library, p) for p in parts.split()), library.optimizers.schedules]:
             names |= {name for name, value in vars(part).items() if callable(value)}
+    names |= set(tf_keras.utils.get_custom_objects())  # Its own optimizers, such as Custom>Adam.
     names |= {name for name in vars(keras.dtype_policies) if name.endswith("Policy")}
     for name in ("numpy", "nn", "math", "core", "image", "linalg"):
         members = vars(importlib.import_module(f"keras.src.ops.{name}")).items()

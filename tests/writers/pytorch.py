@@ -1,5 +1,7 @@
 import argparse
+import copy
 import io
+import os
 import pickle
 import struct
 import tarfile
@@ -9,6 +11,7 @@ from functools import partial
 import ml_dtypes
 import numpy as np
 import torch
+import torch.distributed.checkpoint as distributed
 from huggingface_hub import save_torch_state_dict
 from torch import nn
 
@@ -132,6 +135,19 @@ def main():
     loaded = torch.export.load(path)
     arrays = flatten(loaded.state_dict | loaded.constants)
     cases.expect("exported", arrays, parameters=count(loaded), code=[])
+
+    head, worst = net[3], torch.tensor(torch.inf)
+    kept = {"state_dict": head.state_dict(), "model_ema": copy.deepcopy(head).state_dict()}
+    kept["hyper_parameters"] = {"class_weights": torch.ones(2)}
+    records = {"best_loss": worst, "callbacks": {"ModelCheckpoint": {"kth_value": worst}}}
+    torch.save(kept | records, path := cases.path("records", "last.ckpt"))
+    loaded = {key: value for key, value in torch.load(path).items() if key in kept}
+    cases.expect("records", flatten(loaded), parameters=count(head), code=[])
+
+    state = {"model": head.state_dict(), "optimizer": {"exp_avg": torch.ones(2)}, "step": 3}
+    distributed.save(state, checkpoint_id=os.path.relpath(folder := cases.path("distributed")))
+    distributed.load(state, checkpoint_id=folder)
+    cases.expect("distributed", flatten(state), parameters=count(head), code=[])
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from modelyard.domain.extensions import promised_format
+from modelyard.domain.extensions import names_weights, promised_format
 from modelyard.errors import InvalidModel, sample
 from modelyard.formats import foreign, shards
 from modelyard.formats.base import File, Format, Found
@@ -64,6 +64,8 @@ def _must_be_a_model(file: File) -> bool:
     kind = foreign.identify(file)
     if kind == foreign.LFS_POINTER:
         return foreign.holds_weights(file)
+    if kind == foreign.EMPTY:  # As a full disk leaves it. OpenVINO's .bin may be empty, though.
+        return file.extension != ".bin" and names_weights(file.path)
     return promised_format(file.path) in FORMATS and kind != foreign.APPLE_DOUBLE
 
 
@@ -72,6 +74,11 @@ def _no_model(files: Iterable[File]) -> InvalidModel:
     causes = sample([explain(file) for file in suspects], 3)
     found = causes if len(suspects) == 1 else f"none of the files is a model ({causes})"
     facts = {"missing": "model"} if all(map(is_harmless, suspects)) else {}
+    if facts and suspects[1:] and not any(map(foreign.identify, suspects[:3])):
+        found = (
+            "none of the files is a model, so its weights were not saved or were left out "
+            f"(there are only {sample([file.path for file in suspects])})"
+        )
     return _refusal(found, suspects[0], **facts) if suspects else InvalidModel(found, **facts)
 
 

@@ -5,11 +5,15 @@ Whatever is not known to be one of them is "uninspected".
 
 import math
 import re
+from contextlib import suppress
 
+from modelyard.errors import InvalidModel
 from modelyard.formats import foreign
 from modelyard.formats.base import File
+from modelyard.formats.pickle.opcodes import Walker
 
 _SAMPLE = 1 << 16
+_MAX_OPCODES = 20_000  # Other files stop making sense as a pickle after a few.
 _CONTROLS = bytes([*range(1, 8), *range(14, 27), *range(28, 32)])
 _KINDS = (foreign.APPLE_DOUBLE, foreign.SENTENCEPIECE, foreign.TIKTOKEN, foreign.HADOOP_CHECKSUMS)
 _SIGNATURES = re.compile(
@@ -30,23 +34,26 @@ _NUMERIC_ARRAY = re.compile(
     rb"'shape': \(([\d, ]{0,200})\)",
     re.DOTALL,
 )
-# How the oldest pickle protocol, which is text, names a global and then calls it.
-_TEXT_PICKLE = re.compile(
-    rb"(\A|[\n(dlt])c[\w.]+\n[\w.]+\n(p\d+\n)?(\([SVIFLNct(].*?t(p\d+\n)?R|\)R)"
-    rb"|\A\(([SVI].*?\n)?([dl]p\d+\n|i[\w.]+\n\w+\n|c[\w.]+\n\w+\n)",
-    re.DOTALL,
-)
 
 
 def is_harmless(file: File) -> bool:
     kind, head = foreign.identify(file), file.head(512)
-    if foreign.holds_weights(file) or _ZIP_END in bytes(file.data[-22:]):
+    if foreign.holds_weights(file) or _ZIP_END in bytes(file.data[-22:]) or _is_pickle(file):
         return False
     if kind in _KINDS:
         return True
     if _LITTER.fullmatch(file.path) and head.startswith(_COMPOUND_FILE):
         return True
     return bool(_SIGNATURES.match(head)) or _is_whole_array(file) or _is_text(file)
+
+
+def _is_pickle(file: File) -> bool:
+    """Whether `pickle.load` would call something. Its oldest protocol is text, with no header."""
+    walker = Walker(file.data, _MAX_OPCODES)
+    with suppress(InvalidModel):
+        walker.load()
+        return bool(walker.imports)
+    return walker.has_called or walker.is_spent
 
 
 def _is_whole_array(file: File) -> bool:
@@ -62,7 +69,7 @@ def _is_text(file: File) -> bool:
     head, tail = file.head(_SAMPLE), bytes(file.data[-_SAMPLE:])
     if head.startswith((b"\xff\xfe", b"\xfe\xff")):  # UTF-16, as Windows tools write it.
         head, tail = (part.replace(b"\0", b"") for part in (head, tail))
-    return not _TEXT_PICKLE.search(head[:2048]) and all(
+    return all(
         b"\0" not in part and len(part) - len(part.translate(None, _CONTROLS)) <= len(part) // 200
         for part in (head, tail)
     )

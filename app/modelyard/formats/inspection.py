@@ -162,9 +162,15 @@ def _warnings(
         where = "" if (index, parts) == (0, 1) else f"{model.files[0]}: "
         if broken := [tensor.name for tensor in model.tensors if tensor.non_finite_count]:
             yield f"{where}NaN or infinite values in {sample(broken)}"
-        if index < parts and _lacks_weights(model):
+        if index < parts and _is_only_training(model):
+            yield f"{where}it is an optimizer's state, and the model's own weights are not here"
+        elif index < parts and _lacks_weights(model):
             yield f"{where}it has no weights, as after a save that failed"
         yield from (where + warning for warning in model.warnings)
+
+
+def _is_only_training(model: Description) -> bool:
+    return model.parameter_count == 0 and any(each.role == "optimizer" for each in model.tensors)
 
 
 def _lacks_weights(model: Description) -> bool:

@@ -16,6 +16,12 @@ MAX_PROSE_BYTES = 32 << 10
 
 _OPENING = re.compile(rb"(\xef\xbb\xbf)?\s*---[ \t]*(?=\r?\n)")
 _CLOSING = re.compile(rb"\n---[ \t]*(\r?\n|\Z)")
+# A GGUF file is passed on alone, so its converter copies the card into it.
+_GGUF_KEYS = {
+    "license": "general.license",
+    "license_name": "general.license.name",
+    "tags": "general.tags",
+}
 _NULLS = ("null", "~")
 _MAX_ENTRIES = 100
 _MAX_LENGTH = 200
@@ -46,6 +52,10 @@ def annotate(model: Description, folder: Folder) -> None:
         except InvalidModel as error:
             folder.warnings.append(f"{path}: its front matter is not used, since {error.detail}")
 
+    metadata = mapping(model.details.get("metadata")) if model.format == "gguf" else {}
+    own = {field: metadata[key] for field, key in _GGUF_KEYS.items() if key in metadata}
+    said = own | said
+
     def values(key: str) -> list[str]:
         found = (each[:_MAX_LENGTH] for each in texts(said.get(key)) if each not in _NULLS)
         return list(dict.fromkeys(found))[:_MAX_ENTRIES]
@@ -54,7 +64,7 @@ def annotate(model: Description, folder: Folder) -> None:
     if licenses == ["other"]:
         licenses = values("license_name") or licenses
     task = text(values("pipeline_tag")) or model.details.get("task")
-    if path or task:
+    if path or task or own:
         license = ", ".join(licenses).lower()[: 2 * _MAX_LENGTH] or None
         model.card = Card(license, task, values("tags"), values("base_model"), path)
 

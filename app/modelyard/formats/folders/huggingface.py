@@ -12,7 +12,7 @@ from modelyard.errors import InvalidModel, sample
 from modelyard.formats import foreign
 from modelyard.formats.base import File, blaming
 from modelyard.formats.documents import check_json, parse_json
-from modelyard.formats.folders import consistency, tasks
+from modelyard.formats.folders import consistency, packed, tasks
 from modelyard.formats.folders.folder import Folder, beside, mapping
 
 CONFIG = "config.json"
@@ -125,6 +125,7 @@ def refine(model: Description, folder: Folder) -> None:
     if loaded:
         with blaming(f"{path} contradicts {main}"):
             model.warnings += consistency.check(model, config)
+        packed.count_tied_once(model, config)
         _check_tokenizer(beside(main, "tokenizer.json"), config, folder)
 
 

@@ -60,6 +60,15 @@ def recount(model: Description, folder: Folder) -> None:
         )
 
 
+def count_tied_once(model: Description, config: dict[str, Any]) -> None:
+    """A head that is tied to the embeddings is stored again if it lies in another shard."""
+    head = next((each for each in model.tensors if each.name == "lm_head.weight"), None)
+    if head and head.digest and config.get("tie_word_embeddings") is not False:
+        twins = [each for each in model.tensors if each.digest == head.digest]
+        if len({model.placements[each.name] for each in twins}) > 1:
+            _apply(model, [(head, -math.prod(head.shape))])
+
+
 def _settings(main: str, folder: Folder) -> dict[str, Any]:
     config = folder.settings(beside(main, "config.json"))
     for holder in (config, mapping(config.get("text_config"))):

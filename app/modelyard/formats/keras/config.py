@@ -118,8 +118,8 @@ def code(*configs: Any) -> set[str]:
             found.add(f"{module}.{name}")
         elif name not in allowed:
             found.add("Lambda" if name == "__lambda__" else name)
-        elif ">" in str(node.get("registered_name")):
-            found.add(str(node["registered_name"]))
+        elif ">" in (registered := str(node.get("registered_name"))) and registered not in allowed:
+            found.add(registered)
         elif isinstance(_get(settings, "vocabulary"), str):
             found.add(f"{name}, which reads a file")
     return found

@@ -10,7 +10,7 @@ from modelyard.formats import allowed, archives, foreign
 from modelyard.formats.archives import Archive
 from modelyard.formats.base import File, Format, Found, blaming, described
 from modelyard.formats.documents import parse_json
-from modelyard.formats.keras import config, hdf5
+from modelyard.formats.keras import config, folders, hdf5
 from modelyard.formats.keras.weights import Weights
 from modelyard.formats.naming import printable
 from modelyard.formats.regions import Region
@@ -25,7 +25,7 @@ class Keras(Format):
     def recognises(self, file: File) -> bool:
         if file.head(4) == archives.SIGNATURE:
             return file.extension == ".keras" or any(map(_WEIGHTS.fullmatch, archives.names(file)))
-        return file.head(8) == hdf5.SIGNATURE
+        return file.head(8) == hdf5.SIGNATURE or folders.is_index(file)
 
     def extension_for(self, file: File) -> str:
         if file.head(4) == archives.SIGNATURE:
@@ -33,26 +33,43 @@ class Keras(Format):
         return ".h5" if b"keras_version" in file.head(1 << 16) else ".weights.h5"
 
     def read(self, own: Sequence[File], files: Mapping[str, File]) -> list[Found]:
-        found = []
+        sets = {file.path: folders.shards(file, files) for file in own if folders.is_index(file)}
+        found, taken = [], {shard.path for shards in sets.values() for shard in shards}
         for file in own:
-            with foreign.reading(file):
-                zipped = file.head(4) == archives.SIGNATURE
-                if model := _read_archive(file) if zipped else _read_hdf5(file):
-                    found.append(described(model))
+            if file.path in taken:
+                continue
+            if file.head(4) == archives.SIGNATURE:
+                with foreign.reading(file):
+                    model = _read_archive(file)
+            else:
+                parts = sets.get(file.path, [file])
+                model = _read_hdf5(file, parts, folders.configuration(file, files))
+            if model:
+                found.append(described(model))
         return found
 
 
-def _read_hdf5(file: File) -> Description | None:
-    outline = hdf5.read_outline(region := Region.whole(file))
-    if outline is None:
+def _read_hdf5(main: File, parts: list[File], settings: File | None) -> Description | None:
+    stores = []
+    for file in parts:
+        with foreign.reading(file):
+            if outline := hdf5.read_outline(region := Region.whole(file), file is not main):
+                stores.append((outline, region))
+    if not stores:
         return None
-    top = outline.groups[""]
-    with blaming("its configuration"):
+    top = stores[0][0].groups[""]
+    with blaming(main.path), blaming("its configuration"):
         model, training = (
             parse_json(top[key].encode(errors="replace")) if key in top else None
             for key in ("model_config", "training_config")
         )
-    return _describe(file, model, [(outline, region)], top.get("keras_version"), training)
+    if settings:
+        with blaming(settings.path):
+            model, training = parse_json(settings.data), [model, training]
+    with blaming(main.path):
+        found = _describe(main, model, stores, top.get("keras_version"), training)
+    found.files += [file.path for file in (*parts, settings) if file and file is not main]
+    return found
 
 
 def _read_archive(file: File) -> Description | None:
@@ -69,7 +86,7 @@ def _read_archive(file: File) -> Description | None:
     stores = []
     for name in names:
         with blaming(name):
-            outline = hdf5.read_outline(region := archive.open(name))
+            outline = hdf5.read_outline(region := archive.open(name), True)
         stores += [(outline, region)] if outline else []
     version = metadata.get("keras_version") if isinstance(metadata, dict) else None
     found = _describe(file, model, stores, version)
@@ -88,7 +105,8 @@ def _describe(
     training: Any = None,
 ) -> Description:
     graph = config.Graph(model)
-    weights, code = Weights(graph), config.code(model, training)
+    paths = {path for outline, _ in stores for path in outline.data_sets}
+    weights, code = Weights(graph, paths), config.code(model, training)
     for outline, region in stores:
         weights.add(outline, region)
         code |= {"a link to another file"} if outline.external else set()

@@ -34,14 +34,14 @@ class Outline(NamedTuple):
     """Whether it links to other files."""
 
 
-def read_outline(region: Region) -> Outline | None:
-    """None if Keras did not write it."""
+def read_outline(region: Region, is_named: bool) -> Outline | None:
+    """None if Keras did not write it. One that an archive or index names is taken to be Keras's."""
     if find_spec("h5py") is None:
         raise ImportError("reading Keras files needs h5py")
     head = bytes(region.part(0, 64).data)
     if (at := _END_OF_FILE.get(head[8])) and head[13 if head[8] < 2 else 9] == 8:
         region.part(0, int.from_bytes(head[at : at + 8], "little"))
-    answers = _parser.ask(b"", 1, region.data)
+    answers = _parser.ask(b"named" if is_named else b"", 1, region.data)
     found: Any = json.loads(answers[0]) if answers else {"error": "it crashed or ran out of time"}
     if found is None:
         return None

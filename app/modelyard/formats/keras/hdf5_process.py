@@ -43,9 +43,10 @@ def data_set(node: Any) -> dict[str, Any]:
     return found | {"digest": hashlib.sha256(data).hexdigest()}
 
 
-def outline(file: Any) -> dict[str, Any] | None:
+def outline(file: Any, is_named: bool) -> dict[str, Any] | None:
     groups = {"": attributes(file)}
-    if not groups[""].keys() & {"model_config", "layer_names"} and not set(_MARKS) & set(file):
+    marked = groups[""].keys() & {"model_config", "layer_names"} or set(_MARKS) & set(file)
+    if not (is_named or marked):
         return None
     found: dict[str, Any] = {"groups": groups, "data_sets": {}, "external": False}
     pending, seen = [("", file)], {file.id}
@@ -69,10 +70,10 @@ def outline(file: Any) -> dict[str, Any] | None:
     return found
 
 
-def answer(_: bytes, source: BinaryIO) -> Iterator[bytes]:
+def answer(named: bytes, source: BinaryIO) -> Iterator[bytes]:
     try:
         with h5py.File(source, "r") as file:
-            result = json.dumps(outline(file))
+            result = json.dumps(outline(file, bool(named)))
         if len(result) > MAX_ANSWER_BYTES:
             raise ValueError("its structure is over 64 MiB")
     except Exception as error:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 
 from modelyard.domain.description import Layer, Placement, Tensor, TensorRole
 from modelyard.errors import InvalidModel
@@ -20,7 +20,9 @@ _Weight = tuple[str, Layer, str, TensorRole]
 
 
 class Weights:
-    def __init__(self, graph: Graph) -> None:
+    def __init__(self, graph: Graph, paths: Container[str]) -> None:
+        """`paths` has the data sets of all shards, since a layer can be split over two."""
+        self._paths = paths
         self.tensors: list[Tensor] = []
         self.placements: dict[str, Placement] = {}
         self.unplaced: list[str] = []
@@ -116,10 +118,6 @@ class Weights:
             normal = layer.type == "BatchNormalization" or "batch_normalization" in "".join(
                 parts[-2:]
             )
-            if (
-                normal
-                and last.isdecimal()
-                and f"{place}{int(last[:9]) + 2}" not in outline.data_sets
-            ):
+            if normal and last.isdecimal() and f"{place}{int(last[:9]) + 2}" not in self._paths:
                 role = "buffer"
             yield path, layer, last, role

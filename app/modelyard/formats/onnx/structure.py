@@ -124,11 +124,12 @@ class _Stripper:
         runs, rest = self._scanner.runs(start, end, _PAYLOADS)
         tensor = wire.parse(TensorProto, rest)
         place = f"tensor {tensor.name[:200]!r}"
+        filled = {n: r for n, r in runs.items() if r.end > r.start or n == _STRINGS}
+        if _RAW in filled:  # ONNX Runtime then looks at no other field.
+            runs = filled = {_RAW: runs[_RAW]}
         try:
             with blaming(place):
-                found = self._locate(
-                    tensor, {n: r for n, r in runs.items() if r.end > r.start or n == _STRINGS}
-                )
+                found = self._locate(tensor, filled)
         except _Missing as missing:
             path, complaint = missing.args
             if len(self.missing) < _MAX_MISSING:

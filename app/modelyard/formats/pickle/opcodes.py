@@ -78,14 +78,20 @@ _RENAMED = {"__builtin__": "builtins", "copy_reg": "copyreg"}  # As Python 3 rea
 class Walker:
     """Reads pickles in turn from one run of bytes. The limits are for all of them together."""
 
-    def __init__(self, data: memoryview) -> None:
+    def __init__(self, data: memoryview, opcodes: int | None = None) -> None:
         self.data, self.position = data, 0
         self.imports: set[str] = set()
         self.persistent: Callable[[Any], Any] = lambda key: Object("", (key,))
         """Gives what stands for an object that is stored outside the pickle."""
         self.built: Callable[[Object], Any] = lambda made: made
         """Is shown each object once it has its state. It may read on, and give another."""
-        self._opcodes, self._objects = MAX_OPCODES, MAX_OBJECTS
+        self.has_called = False
+        """Whether loading would have called something that it imported."""
+        self._opcodes, self._objects = opcodes or MAX_OPCODES, MAX_OBJECTS
+
+    @property
+    def is_spent(self) -> bool:
+        return self._opcodes <= 0
 
     def over(self, data: memoryview) -> "Walker":
         self.data, self.position = data, 0
@@ -178,10 +184,10 @@ class Walker:
                 stack.append(tuple([stack.pop() for _ in range(ord(op) - 0x84)][::-1]))
             case "R" | "\x81":  # REDUCE, NEWOBJ
                 args = stack.pop()
-                stack[-1] = _call(stack[-1], args)
+                stack[-1] = self._call(stack[-1], args)
             case "\x92":  # NEWOBJ_EX
                 named, args = stack.pop(), stack.pop()
-                stack[-1] = _call(stack[-1], (args, named))
+                stack[-1] = self._call(stack[-1], (args, named))
             case "]" | "\x8f":  # EMPTY_LIST, EMPTY_SET
                 stack.append([])
             case "}":  # EMPTY_DICT
@@ -224,9 +230,9 @@ class Walker:
             case "\x98":  # READONLY_BUFFER
                 pass
             case "p":  # PUT
-                memo[int(self._line()) % 2**32] = stack[-1]
+                memo[self._index() % 2**32] = stack[-1]
             case "g":  # GET
-                stack.append(memo[int(self._line())])
+                stack.append(memo[self._index()])
             case "I" | "L" | "F" | "S" | "V":
                 stack.append(self._text_value(op))
             case _:
@@ -246,9 +252,9 @@ class Walker:
                 stack.append(Object(DICT, pairs=above))
             case "i":  # INST
                 maker = self._import(self._line().decode(), self._line().decode())
-                stack.append(_call(maker, tuple(above)))
+                stack.append(self._call(maker, tuple(above)))
             case "o":  # OBJ
-                stack.append(_call(above[0], tuple(above[1:])))
+                stack.append(self._call(above[0], tuple(above[1:])))
             case "e" | "\x90" | "u":  # APPENDS, ADDITEMS, SETITEMS
                 target, part = stack[-1], "pairs" if op == "u" else "items"
                 if isinstance(target, list):
@@ -256,7 +262,8 @@ class Walker:
                 elif isinstance(target, Global):
                     self._import(target.name, "__setitem__")
                 elif not isinstance(target, Object):
-                    raise TypeError
+                    if above:  # Python lets nothing be added to anything.
+                        raise TypeError
                 elif (present := getattr(target, part)) is None:
                     setattr(target, part, above)
                 else:
@@ -284,6 +291,10 @@ class Walker:
             raise ValueError
         return bytes(self.data[line.start : line.end])
 
+    def _index(self) -> int:
+        line = self._skip_line()
+        return int(self.data[line.start : line.end])
+
     def _text_value(self, op: str) -> Any:
         blob = self._skip_line()
         if blob.end - blob.start > _MAX_TEXT:
@@ -295,13 +306,16 @@ class Walker:
             return codecs.escape_decode(line[1:-1])[0].decode("latin-1")
         if op == "F":
             return float(line)
-        return line == b"01" if line in (b"00", b"01") else int(line.removesuffix(b"L"))
+        if line in (b"00", b"01"):
+            return line == b"01"
+        line = line.removesuffix(b"L")
+        return int(line) if line.isdigit() else int(line, 0)
 
-
-def _call(maker: Any, args: Any) -> Object:
-    args = args if isinstance(args, tuple) else (args,)
-    if not isinstance(maker, Global):
-        return Object("", args, items=[maker])
-    if maker.name == "copyreg._reconstructor" and args and isinstance(args[0], Global):
-        return Object(args[0].name, args[2:3])  # How protocols 0 and 1 make an instance.
-    return Object(maker.name, args)
+    def _call(self, maker: Any, args: Any) -> Object:
+        args = args if isinstance(args, tuple) else (args,)
+        if not isinstance(maker, Global):
+            return Object("", args, items=[maker])
+        self.has_called = True
+        if maker.name == "copyreg._reconstructor" and args and isinstance(args[0], Global):
+            return Object(args[0].name, args[2:3])  # How protocols 0 and 1 make an instance.
+        return Object(maker.name, args)

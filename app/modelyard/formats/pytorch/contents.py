@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
@@ -27,8 +28,16 @@ _OF_MODULE: dict[str, TensorRole | None] = {
     "_modules": None,
 }
 # A state dictionary does not say which of its tensors are buffers, but these are PyTorch's names.
-_BUFFER = re.compile(r"running_(mean|var)$|num_batches_tracked$|position_ids$|inv_freq$")
+_BUFFER = re.compile(
+    r"running_(mean|var)$|num_batches_tracked$|position_ids$|inv_freq$|zero_point$"
+)
 _TRAINING = re.compile(r"(optim(i[sz]er)?|(lr_)?scheduler|(grad_)?scaler)s?(_[a-z_0-9]+)?")
+# What a checkpoint has beside its model: averaged weights, and records of how training went.
+_ASIDE = re.compile(
+    r"(\w+_)?(ema|swa|best|loss(es)?|metrics?|scores?|acc(uracy)?|history|callbacks|loops"
+    r"|hyper_parameters|hparams)(_\w+)?",
+    re.IGNORECASE,
+)
 _MAX_SHOWN = 100
 
 
@@ -44,6 +53,7 @@ class Contents:
         self.outputs: list[Port] | None = None
         self._names = UniqueNames("tensors", MAX_TENSORS)
         self._loose: list[str] = []
+        self._aside: set[str] = set()
         self._steps = MAX_OPCODES
 
     @property
@@ -82,6 +92,22 @@ class Contents:
                 entry = self.entries[name]
                 if (entry.dtype, len(entry.shape)) != ("uint8", 1):  # A random number generator's.
                     self.entries[name] = entry._replace(role="parameter")
+        self._set_aside()
+
+    def _set_aside(self) -> None:
+        """A lone number there is a record like the epoch. A best loss is often infinite."""
+        sizes = Counter[str]()
+        for name, entry in self.entries.items():
+            if entry.role == "parameter":
+                sizes[name.partition(".")[0]] += math.prod(entry.shape)
+        rest = sum(size for key, size in sizes.items() if key not in self._aside)
+        for name, entry in list(self.entries.items()):
+            key = name.partition(".")[0]
+            if key in self._aside and rest and sizes[key] <= rest:
+                if not entry.shape and sizes[key] < rest:
+                    del self.entries[name]
+                elif entry.role == "parameter":
+                    self.entries[name] = entry._replace(role="buffer")
 
     def add(self, name: str, entry: Entry) -> str:
         self.entries[name := self._names.claim(name or "tensor")] = entry
@@ -97,6 +123,8 @@ class Contents:
         keys = {key for key, _ in children if isinstance(key, str)}
         maker = node.maker if isinstance(node, Object) else ""
         is_module = maker in scripted or {"_parameters", "_modules"} <= keys
+        if not (path or is_module) and any(_holds_tensors(child) for _, child in children):
+            self._aside |= {key for key in keys if _ASIDE.fullmatch(key)}
         if is_module and role != "optimizer":
             if len(self.parts) == MAX_LAYERS:
                 raise InvalidModel(f"it has more than {MAX_LAYERS:,} layers")
@@ -122,7 +150,7 @@ class Contents:
                 own = "parameter" if name in scripted.get(maker, ()) else "buffer"
             elif _TRAINING.fullmatch(name) and not _is_tensor(child):
                 own = "optimizer"
-            elif role == "parameter" and _BUFFER.search(name):
+            elif role == "parameter" and (_BUFFER.search(name) or _is_scale(name, keys)):
                 own = "buffer"
             yield objects.extend(path, key), child, own
 
@@ -138,6 +166,23 @@ class Contents:
                 for part, values in (("scales", scales), ("zero_points", zeros)):
                     if isinstance(values, Object) and values.maker in _TENSORS:
                         self.add(f"{name}_{part}", _entry(values)._replace(role="buffer"))
+
+
+def role_by_name(name: str, node: Any) -> TensorRole:
+    """For a value that was saved by itself, under its whole dotted path."""
+    if any(map(_TRAINING.fullmatch, name.split(".")[:-1])):
+        return "optimizer"
+    return "parameter" if _is_tensor(node) and not _BUFFER.search(name) else "buffer"
+
+
+def _is_scale(name: str, keys: Container[str]) -> bool:
+    """Of a quantized layer's output."""
+    return name.endswith("scale") and f"{name.removesuffix('scale')}zero_point" in keys
+
+
+def _holds_tensors(node: Any) -> bool:
+    """Whether it may be a module or a state dictionary."""
+    return isinstance(node, Object) and not _is_tensor(node)
 
 
 def _unwrapped(node: Any) -> tuple[Any, bool]:

@@ -1,5 +1,6 @@
+import posixpath
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from blake3 import blake3
 
@@ -9,7 +10,7 @@ from modelyard.formats.archives import Archive
 from modelyard.formats.base import File, Format, Found, blaming, described
 from modelyard.formats.pickle import objects
 from modelyard.formats.pickle.opcodes import Walker
-from modelyard.formats.pytorch import exported, storages
+from modelyard.formats.pytorch import distributed, exported, storages
 from modelyard.formats.pytorch.contents import Contents, describe
 from modelyard.formats.regions import Region
 
@@ -36,7 +37,8 @@ class PyTorch(Format):
         head = file.head(2048)
         if head.startswith(archives.SIGNATURE):
             return bool(_PADDED.match(head)) or any(map(_MAIN.fullmatch, archives.names(file)))
-        return bool(_OLDER.match(head) or _TAR.match(head)) or _is_index(file)
+        is_index = _is_index(file) or distributed.is_index(file)
+        return bool(_OLDER.match(head) or _TAR.match(head)) or is_index
 
     def extension_for(self, file: File) -> str:
         exports = any(name.endswith("/archive_format") for name in archives.names(file))
@@ -44,13 +46,15 @@ class PyTorch(Format):
 
     def read(self, own: Sequence[File], files: Mapping[str, File]) -> list[Found]:
         read: dict[str, Contents] = {}
+        found = list(_read_distributed(own, files))
         for file in own:
+            if file.extension == distributed.DATA or distributed.is_index(file):
+                continue
             with foreign.reading(file):
                 if not _is_index(file) and (contents := _read(file)):
                     contents.settle()
                     read[file.path] = contents
         indexes = filter(_is_index, own)
-        found = []
         for group in shards.group(
             {path: each.entries for path, each in read.items()}, indexes, files
         ):
@@ -60,6 +64,22 @@ class PyTorch(Format):
             with blaming(group[0]):
                 found.append(described(describe(group, parts))._replace(auxiliary=not is_model))
         return found
+
+
+def _read_distributed(own: Sequence[File], files: Mapping[str, File]) -> Iterator[Found]:
+    for file in own:
+        index = posixpath.join(posixpath.dirname(file.path), distributed.INDEX)
+        if file.extension == distributed.DATA and (
+            index not in files or not distributed.is_index(files[index])
+        ):
+            raise InvalidModel(
+                f"{file.path}: it is part of a distributed checkpoint whose {index} is missing "
+                "or damaged; PyTorch writes that file last, so the save may not have ended"
+            )
+        if distributed.is_index(file) and (read := distributed.read(file, files)):
+            paths, contents = read
+            model = described(describe(paths, [contents]))
+            yield model._replace(auxiliary=not contents.has_parameters)
 
 
 def _is_index(file: File) -> bool:

@@ -44,6 +44,7 @@ class TensorFlow(Format):
         taken = {path for model in models for path in model.files}
         for file in own:
             if file.path not in taken:
+                _check_not_orphaned(file, files)
                 paths, entries = bundle.read(file, files)
                 layers, tensors, placements = modules.from_names(entries, "/")
                 count, details = layers[0].parameter_count, {"form": "checkpoint"}
@@ -53,6 +54,15 @@ class TensorFlow(Format):
                     )
                 )
         return list(map(described, models))
+
+
+def _check_not_orphaned(index: File, files: Mapping[str, File]) -> None:
+    """A SavedModel that lost its graph would pass for a checkpoint."""
+    folder = index.path.removesuffix("variables/variables.index")
+    needed = f"{folder}saved_model.pb"
+    lacking = needed not in files and f"{needed}txt" not in files
+    if lacking and any(folder + name in files for name in _COMPANIONS):
+        raise InvalidModel(f"{needed} is missing; push the whole folder", missing_files=[needed])
 
 
 def _read_frozen(file: File) -> Description:
