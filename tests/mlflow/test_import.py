@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 
@@ -9,11 +10,13 @@ import mlflow
 import pytest
 
 from modelyard import errors
+from modelyard.client.mlflow import session
 from modelyard.client.mlflow.importing import Import
 from modelyard.client.mlflow.session import client
 from modelyard.client.mlflow.source import Source
 from tests.mlflow.conftest import PLUGIN, files
 from tests.support.corpus import contents
+from tests.support.peers import Issuer
 
 CHURN = "/models/team/churn"
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")  # Stages are deprecated.
@@ -146,6 +149,58 @@ def test_another_run_brings_what_changed_and_undoes_nothing(real, local, registe
     assert bring().imported == 0
 
 
+def test_each_tag_is_merged_by_itself(real, plugin, register, bring):
+    keys = ("theirs", "ours", "both", "gone there", "gone here")
+    register("churn", 1, description="Old", tags=dict.fromkeys(keys, "old"))
+    bring()
+    for side, value, gone in ((real, "theirs", "gone there"), (plugin, "ours", "gone here")):
+        for key in (value, "both"):
+            side.set_model_version_tag("churn", 1, key, value)
+        side.delete_model_version_tag("churn", 1, gone)
+    real.update_model_version("churn", 1, "New")
+
+    assert said(bring().notes) == "churn/1: changed on both sides, and kept: the tag both"
+    merged = plugin.get_model_version("churn", 1)
+    assert merged.tags == {"theirs": "theirs", "ours": "ours", "both": "ours"}
+    assert merged.description == "New"
+
+    real.set_model_version_tag("churn", 1, "theirs", "later")
+    real.update_model_version("churn", 1, "")
+    assert bring().notes == []
+    merged = plugin.get_model_version("churn", 1)
+    assert (merged.tags["theirs"], merged.tags["both"], merged.description) == ("later", "ours", "")
+
+
+def test_a_name_in_another_script_is_not_cut_down_to_its_digits(register, bring):
+    for name in ("Модель v2", "Café v2"):
+        register(name)
+    ours = bring().models
+    assert ours["Café v2"] == "team/cafe-v2"
+    assert re.fullmatch("team/v2-[0-9a-f]{8}", ours["Модель v2"])
+
+
+@pytest.mark.parametrize("uri", ["sqlite:///typo.db", "file:typo", "mlflow.example.com"])
+def test_a_mistyped_path_makes_no_registry(uri, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(errors.NotFound, match=re.escape(str(tmp_path))):
+        Source(uri, None)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_ci_job_imports_and_searches(plugin, local, register, bring, monkeypatch, tmp_path):
+    register("churn", 1)
+    monkeypatch.delenv("MODELYARD_TOKEN")
+    for variable in ("XDG_CONFIG_HOME", "XDG_STATE_HOME"):
+        monkeypatch.setenv(variable, str(tmp_path))
+    with Issuer() as issuer:
+        token = issuer.trusted_by(local, role="maintainer").token()
+        monkeypatch.setenv("MODELYARD_ID_TOKEN", token)
+        assert bring().imported == 1
+        for search in (plugin.search_registered_models, plugin.search_model_versions):
+            session._client.cache_clear()  # As the first call of another command.
+            assert [each.name for each in search()] == ["churn"]
+
+
 def test_what_cannot_come_is_reported(real, local, logged, register, bring, tmp_path):
     register("churn")
     real.create_model_version("churn", **logged({"model.onnx": files()["model.onnx"][:-100]}))
@@ -167,6 +222,12 @@ def test_what_cannot_come_is_reported(real, local, logged, register, bring, tmp_
     assert "churn/1: kept as opaque" in said(bring(keep_invalid=True).notes)
     champion = local.read(f"{CHURN}/versions/champion")
     assert (champion["number"], champion["format"]) == (1, "opaque")
+
+
+def test_a_failure_gives_only_advice_that_an_import_can_follow(real, logged, register, bring):
+    register("rules")
+    real.create_model_version("rules", **logged({"rules.json": b"{}"}))
+    assert said(bring().failures).endswith("that Modelyard reads; --keep-invalid imports it")
 
 
 def test_a_deleted_model_stays_deleted(local, register, bring):

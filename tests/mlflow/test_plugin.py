@@ -7,7 +7,8 @@ import mlflow
 import pytest
 from mlflow.exceptions import MlflowException, RestException
 
-from modelyard.client.mlflow import pushing
+from modelyard.client.mlflow import aliases, pushing
+from modelyard.errors import Unavailable
 from tests.mlflow.conftest import PLUGIN, files
 from tests.support.corpus import contents
 
@@ -151,15 +152,32 @@ def test_searches_find_what_mlflow_finds(both, plugin, logged):
         f"run_id IN ('{first['run_id']}', 'none') AND name != 'churn'": 1,
         f"source_path = '{second['source']}'": 8,
         "version_number > 9": 2,
+        "tags.odd = '1'": 6,
+        f"tags.odd = '0' and run_id = '{first['run_id']}'": 3,
+        "tags.odd = ' 1'": 0,
     }.items():
         assert len(both("search_model_versions", text, order_by=by_name)) == count
     assert both("search_model_versions", "name='churn'", 1)[0][1] == 11
     assert both("search_model_versions", "size = 1") == "INVALID_PARAMETER_VALUE"
     for text, count in {"": 3, "name LIKE '%u%'": 2, "tags.size != '0'": 2}.items():
         assert len(both("search_registered_models", text, order_by=["name DESC"])) == count
+    assert both("search_registered_models", order_by=["timestamp DESC"])[0][0] == "empty"
     page = plugin.search_model_versions("name='churn'", 10)
     rest = plugin.search_model_versions("name='churn'", 10, page_token=page.token)
     assert ([each.version for each in rest], rest.token) == (["1"], None)
+
+
+def test_a_search_of_a_mistyped_namespace_is_not_just_empty(real, plugin):
+    mistyped = mlflow.MlflowClient(real.tracking_uri, "modelyard://taem")
+    for method in ("search_registered_models", "search_model_versions"):
+        assert outcome(plugin, method) == []
+        assert outcome(mistyped, method) == "RESOURCE_DOES_NOT_EXIST"
+
+
+def test_a_refused_token_is_told_where_it_comes_from(plugin, monkeypatch):
+    monkeypatch.setenv("MODELYARD_TOKEN", "wrong")
+    with pytest.raises(RestException, match="MODELYARD_TOKEN"):
+        plugin.get_registered_model("churn")
 
 
 def test_a_search_gives_the_latest_versions_of_many_models(plugin, local):
@@ -297,3 +315,26 @@ def test_what_is_not_supported_says_so_by_name(churn, plugin):
             call()
     with pytest.raises(RestException, match="as modelyard://NAMESPACE"):
         mlflow.MlflowClient(registry_uri="modelyard://host/team").search_registered_models()
+
+
+def test_a_deletion_that_fails_half_way_leaves_the_aliases(plugin, local, monkeypatch):
+    local.publish(files(), CHURN, alias="champion")
+    local.move(1, "shadow", CHURN)
+    release, released = aliases._release, []
+
+    def only_once(*arguments):
+        if released:
+            raise Unavailable("the server is away")
+        released.append(release(*arguments))
+
+    monkeypatch.setattr(aliases, "_release", only_once)
+    assert outcome(plugin, "delete_registered_model", "churn") == "TEMPORARILY_UNAVAILABLE"
+    assert released
+    assert local.read(CHURN)["aliases"] == {"champion": 1, "shadow": 1}
+
+
+def test_two_models_can_be_downloaded_into_one_folder(plugin, local, tmp_path):
+    local.publish(files(1) | {"first.txt": b"1"}, CHURN)
+    local.publish(files(2), "/models/team/other")
+    download("models:/churn/1", tmp_path / "out")
+    assert download("models:/other/1", tmp_path / "out") == files(2) | {"first.txt": b"1"}

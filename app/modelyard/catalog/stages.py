@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection
+from modelyard.catalog.expressions import unindexed
 from modelyard.catalog.tables import aliases, models, versions
 from modelyard.domain.mlflow import names, tags
 from modelyard.domain.names import ModelName
@@ -17,7 +18,7 @@ _IN_USE = sa.select(aliases.c.version_id).where(
 _STAGE = sa.func.coalesce(versions.c.tags[tags.STAGE].as_string(), names.NONE)
 _RESTING = (
     sa.select(versions.c.model_id, sa.func.max(versions.c.number).label("number"))
-    .where(versions.c.model_id.in_(_MODELS), versions.c.state.concat("") == LIVE)
+    .where(versions.c.model_id.in_(_MODELS), unindexed(versions.c.state) == LIVE)
     # One that was imported in a stage whose alias another has is in neither of these.
     .where(_STAGE.in_((names.NONE, names.ARCHIVED)), versions.c.id.not_in(_IN_USE))
     .group_by(versions.c.model_id, _STAGE)

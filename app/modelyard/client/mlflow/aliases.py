@@ -7,7 +7,14 @@ from modelyard.client import Client
 from modelyard.domain.mlflow import names, tags
 from modelyard.domain.mlflow.names import ARCHIVED, PRODUCTION, STAGE_ALIASES
 from modelyard.domain.versions import Model, Version
-from modelyard.errors import Conflict, Forbidden, GateFailed, InvalidRequest, NotFound
+from modelyard.errors import (
+    Conflict,
+    Forbidden,
+    GateFailed,
+    InvalidRequest,
+    ModelyardError,
+    NotFound,
+)
 
 RunMetrics = Callable[[Version], dict[str, float]]
 
@@ -64,13 +71,13 @@ def delete(client: Client, model: Model, number: int | None) -> None:
             f"{name} is in use as {', '.join(sorted(gated))}, which has a gate; "
             "move or delete the alias first"
         )
-    for alias, at in held.items():
-        _release(client, model.name, alias, at)
     try:
-        return _trash(client, name)
-    except Conflict:  # Something else needs it, so it keeps its aliases.
         for alias, at in held.items():
-            with suppress(Conflict):
+            _release(client, model.name, alias, at)
+        return _trash(client, name)
+    except BaseException:  # It stays, so it keeps its aliases.
+        for alias, at in held.items():
+            with suppress(ModelyardError):
                 client.promote(f"{model.name}@{at}", alias, expected=None, reason=_REASON)
         raise
 

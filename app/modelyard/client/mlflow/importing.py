@@ -66,6 +66,7 @@ class Import:
     report: Report = field(default_factory=Report)
 
     def run(self) -> None:
+        self.client.enter(self.namespace)
         if not self.client.me().has(Role.MAINTAINER, self.namespace):
             raise errors.Forbidden(f"an import takes the role maintainer in {self.namespace}")
         # A name that needs no change comes first, so that no other takes its place.
@@ -94,8 +95,10 @@ class Import:
         except _FATAL:
             raise
         except Exception as error:  # Each kind of artifact store has exceptions of its own.
-            hint = "; --keep-invalid imports it" if isinstance(error, errors.InvalidModel) else ""
-            self.report.failures.append(Finding(subject, f"{error or type(error).__name__}{hint}"))
+            detail = str(error) or type(error).__name__
+            if isinstance(error, errors.InvalidModel):
+                detail = f"{pushing.defect(error)}; --keep-invalid imports it"
+            self.report.failures.append(Finding(subject, detail))
 
     def _bring(self, name: str) -> None:
         # Aliases are read before versions, so that none is ahead of them.

@@ -101,6 +101,11 @@ def free_name(client: Client, namespace: str, name: str, claimed: Container[str]
     raise Conflict(f"other models of {namespace} have the names that {name!r} could get")
 
 
+def defect(error: InvalidModel) -> str:
+    """Without the server's advice to push it as opaque, which MLflow's users do in other ways."""
+    return error.detail.partition("; to store files that")[0]
+
+
 def push(
     client: Client, model: str, files: str, keep_invalid: bool, notify: Notify, **options: Any
 ) -> Version:
@@ -109,5 +114,5 @@ def push(
     except InvalidModel as error:
         if not keep_invalid:
             raise
-        notify(f"kept as opaque, since {error.detail}")
+        notify(f"kept as opaque, since {defect(error)}")
     return client.push(model, files, everything=True, format="opaque", **options).version

@@ -10,11 +10,22 @@ from mlflow.exceptions import RestException
 from modelyard.client import Client
 from modelyard.domain.mlflow.view import error_fields
 from modelyard.domain.names import ModelName
-from modelyard.domain.versions import Version
-from modelyard.errors import ModelyardError
+from modelyard.domain.versions import Model, Version
+from modelyard.errors import ModelyardError, Unauthenticated
 
 
 class StagesClient(Client):
+    def enter(self, namespace: str) -> None:
+        """A CI job logs in to one namespace at a time, and not every route names one."""
+        self.http.token_for(self._namespace(namespace))
+
+    def registered(self, namespace: str) -> list[Model]:
+        """A namespace that is mistyped, or closed to the caller, does not pass for an empty one."""
+        self.enter(namespace)
+        if not (found := list(self.models(namespace, empty=True))):
+            next(self.gates(namespace), None)
+        return found
+
     def staged(self, models: Sequence[str]) -> list[Version]:
         """They are of one namespace."""
         parsed = list(map(ModelName.parse, models))
@@ -37,5 +48,8 @@ def translating() -> Iterator[None]:
     """Code that was written for an MLflow server catches RestException, or its base class."""
     try:
         yield
+    except Unauthenticated as error:
+        advice = "the plugin takes its token from MODELYARD_TOKEN or `modelyard login`"
+        raise RestException(error_fields(Unauthenticated(f"{error.detail}; {advice}"))) from None
     except ModelyardError as error:
         raise RestException(error_fields(error)) from None

@@ -5,11 +5,13 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote, urlsplit
+from urllib.request import url2pathname
 
 import mlflow
 
 from modelyard.client.mlflow.pushing import Notify, Run, logged_model_id, read_run
-from modelyard.errors import Unavailable
+from modelyard.errors import NotFound, Unavailable
 
 _PAGE = 1000  # The most models that MLflow gives at once.
 _PROMPTS = "tags.`mlflow.prompt.is_prompt` = 'true'"
@@ -23,14 +25,31 @@ def _reaching() -> Iterator[None]:
         raise Unavailable("the MLflow registry cannot be read") from error
 
 
+def _require_file(uri: str) -> None:
+    """Where a path is mistyped, MLflow would make an empty registry."""
+    parts = urlsplit(uri)
+    if parts.scheme == "sqlite" and "uri=true" not in parts.query:
+        path = unquote(parts.path.removeprefix("/"))
+    elif parts.scheme == "file":
+        path = url2pathname(parts.path)
+    elif not parts.scheme and not uri.startswith("databricks"):
+        path = uri
+    else:
+        return
+    if not Path(path).exists():
+        raise NotFound(f"there is no {Path(path).absolute()}; a server's URI starts with https://")
+
+
 class Source:
-    @_reaching()
     def __init__(self, uri: str, tracking_uri: str | None) -> None:
+        for each in (uri, tracking_uri or uri):
+            _require_file(each)
         self.uri = uri
         # MLflow resolves `runs:/` and `mlflow-artifacts:/` by these settings of the process.
         mlflow.set_tracking_uri(tracking_uri or uri)
         mlflow.set_registry_uri(uri)
-        self._client = mlflow.MlflowClient()
+        with _reaching():
+            self._client = mlflow.MlflowClient()
 
     @_reaching()
     def names(self, *, prompts: bool = False) -> list[str]:

@@ -154,8 +154,8 @@ class RegistryStore(AbstractStore):
                 )
             except InvalidModel as error:
                 raise InvalidModel(
-                    f"{error.detail} (to store such a model uninspected, register it with "
-                    f"{SCHEME}://{self._namespace}?{_KEEP_INVALID})"
+                    f"{pushing.defect(error)} (to store such a model uninspected, register it "
+                    f"with {SCHEME}://{self._namespace}?{_KEEP_INVALID})"
                 ) from None
         for warning in version.warnings:
             _warn(warning)
@@ -238,9 +238,7 @@ class RegistryStore(AbstractStore):
         order_by: list[str] | None = None,
         page_token: str | None = None,
     ) -> Any:
-        models = {
-            names.model_name(each): each for each in client().models(self._namespace, empty=True)
-        }
+        models = {names.model_name(each): each for each in client().registered(self._namespace)}
         brief = [entities.model(self._view.model_fields(each)) for each in models.values()]
         page = search.page(search.models(brief, filter_string, order_by), max_results, page_token)
         page[:] = map(entities.model, self._view.with_latest([models[each.name] for each in page]))
@@ -263,7 +261,7 @@ class RegistryStore(AbstractStore):
         return page
 
     def _candidates(self, filter_string: str | None) -> Iterator[Fields]:
-        """The versions that may pass a filter. The server narrows them by name or by run."""
+        """The versions that may pass a filter. The server narrows them by name, run or tag."""
         view, wanted = self._view, search.required(filter_string, "name")
         if wanted is not None:
             for name in wanted:
@@ -273,10 +271,11 @@ class RegistryStore(AbstractStore):
                         view.version_fields(model, v) for v in client().versions(model.name)
                     )
             return
-        models = {each.name: each for each in client().models(self._namespace)}
+        models = {each.name: each for each in client().registered(self._namespace)}
         runs = search.required(filter_string, "run_id")
-        for tag in [None] if runs is None else [f"{tags.RUN_ID}={run}" for run in runs]:
-            for version in client().search(namespace=self._namespace, tag=tag):
+        demanded = search.required_tags(filter_string)
+        for terms in [[]] if runs is None else [[f"{tags.RUN_ID}={run}"] for run in runs]:
+            for version in client().search(namespace=self._namespace, tag=terms + demanded):
                 if version.model in models:
                     yield view.version_fields(models[version.model], version)
 

@@ -21,6 +21,8 @@ from modelyard.domain.versions import Model, Version
 from modelyard.errors import sample
 
 _SPARE_PAIRS, _SPARE_LENGTH = 200, 20_000  # For the tags that we add.
+_DIGEST_LENGTH = 10
+_DESCRIPTION = "="  # Its key among the tags, none of which can have it.
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,8 @@ class Notes:
         wanted = tags.stored({key: value or "" for key, value in given.items()})
         keys = [key for key in wanted if len(key) <= MAX_KEY_LENGTH and "=" not in key]
         keys = sorted(keys, key=lambda key: (len(wanted[key]), key))[: MAX_PAIRS - _SPARE_PAIRS]
-        kept, room = {}, MAX_PAIRS_LENGTH - _SPARE_LENGTH - sum(map(len, keys))
+        kept = {}
+        room = MAX_PAIRS_LENGTH - _SPARE_LENGTH - sum(len(key) + _DIGEST_LENGTH + 1 for key in keys)
         for key in keys:
             kept[key] = tags.fit(wanted[key], max(0, min(room, MAX_VALUE_LENGTH)))
             room -= len(kept[key])
@@ -55,13 +58,20 @@ class Notes:
         return cls(record.description, tags.stored(tags.shown(record.tags)) | stage)
 
     @property
+    def entries(self) -> dict[str, str]:
+        return self.tags | ({_DESCRIPTION: self.description} if self.description else {})
+
+    @property
     def state(self) -> str:
-        text = json.dumps([self.description, self.tags], sort_keys=True)
-        return hashlib.sha256(text.encode()).hexdigest()[:12]
+        """A digest of each entry, by which the next import tells which side has changed it."""
+        return " ".join(sorted(_digest(*entry) for entry in self.entries.items()))
 
     def marked(self) -> dict[str, str]:
-        """The tags, and one by which the next import tells which side has changed."""
         return self.tags | {tags.IMPORTED_STATE: self.state}
+
+
+def _digest(key: str, value: str | None) -> str:
+    return hashlib.sha256(json.dumps([key, value]).encode()).hexdigest()[:_DIGEST_LENGTH]
 
 
 class Edit(NamedTuple):
@@ -72,17 +82,22 @@ class Edit(NamedTuple):
 
 
 def merge(record: Model | Version, theirs: Notes) -> Edit | None:
-    """None if MLflow has nothing new. If both sides changed, only what is missing is added."""
-    ours, base = Notes.of(record), record.tags.get(tags.IMPORTED_STATE)
-    if theirs.state == base:
+    """None if MLflow has nothing new. Each tag, and the description, is merged by itself."""
+    state = record.tags.get(tags.IMPORTED_STATE, "")
+    if theirs.state == state:
         return None
-    if ours.state == base:
-        return Edit(theirs.description, {**dict.fromkeys(ours.tags), **theirs.marked()}, [])
-    description = ours.description or theirs.description
-    kept = [f"the tag {k}" for k, value in theirs.tags.items() if ours.tags.get(k, value) != value]
-    if theirs.description not in ("", description):
-        kept.append("the description")
-    return Edit(description, {k: v for k, v in theirs.marked().items() if k not in ours.tags}, kept)
+    base, here, there = set(state.split()), Notes.of(record).entries, theirs.entries
+    changes, kept = dict[str, str | None](), []
+    for key in sorted(here.keys() | there.keys()):
+        ours, new = here.get(key), there.get(key)
+        if ours == new or _digest(key, new) in base:
+            continue
+        if ours is None or _digest(key, ours) in base:
+            changes[key] = new
+        elif new is not None:
+            kept.append("the description" if key == _DESCRIPTION else f"the tag {key}")
+    description = changes.pop(_DESCRIPTION, record.description) or ""
+    return Edit(description, changes | {tags.IMPORTED_STATE: theirs.state}, kept)
 
 
 class Target(NamedTuple):

@@ -25,7 +25,9 @@ def model_names(namespace: str, name: str) -> list[str]:
             f"{name[:100]!r} is not a model's name: use 1 to {_LONGEST} characters, without '/'"
         )
     room = MAX_NAME_LENGTH - len(namespace) - 1
-    return [f"{namespace}/{each}" for each in (_plain(name, room), _unique(name, room)) if each]
+    # What is left of a name in another script, such as `v2`, is not a name for it.
+    plain = "" if re.search(r"[^\W\x00-\x7f]", _unaccented(name)) else _plain(name, room)
+    return [f"{namespace}/{each}" for each in (plain, _unique(name, room)) if each]
 
 
 def model_name(model: Model) -> str:
@@ -78,9 +80,12 @@ def parse_number(version: str | int) -> int:
     return int(text)
 
 
+def _unaccented(name: str) -> str:
+    return re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
+
+
 def _plain(name: str, room: int) -> str:
-    unaccented = re.sub(r"[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name))
-    joined = re.sub(r"[^a-z0-9._]+", "-", unaccented.lower())
+    joined = re.sub(r"[^a-z0-9._]+", "-", _unaccented(name).lower())
     return re.sub(r"\.+", ".", joined)[:room].strip("._-")
 
 
