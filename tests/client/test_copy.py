@@ -210,3 +210,15 @@ def test_no_archive_is_left_of_a_damaged_version(local, near, tmp_path):
     with pytest.raises(DamagedData):
         near.copy("team/net", tmp_path / "out/net.tar")
     assert list((tmp_path / "out").iterdir()) == []
+
+
+def test_a_copy_leaves_its_branch_behind(local, near):
+    local.publish(files(), tag=["huggingface.branch=trial", "data=v2"])
+    assert near.copy("team/net", "team/other").version.tags == {"data": "v2"}
+
+
+def test_a_path_that_cannot_be_an_archive_is_named(local, near, tmp_path):
+    local.publish(files())
+    for target, words in {"./out": "ends in .tar", f"{tmp_path}/no/a.tar": "no folder"}.items():
+        with pytest.raises(InvalidRequest, match=words):
+            near.copy("team/net", target)

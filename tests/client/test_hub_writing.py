@@ -15,7 +15,7 @@ import pytest
 import safetensors.numpy
 
 from modelyard.api.adapters.huggingface import commits as commit_routes
-from modelyard.api.adapters.huggingface import reading, repositories
+from modelyard.api.adapters.huggingface import reading, refusals, repositories
 from modelyard.catalog import tables
 from modelyard.domain import gitignore
 from modelyard.services.push import commits, publish
@@ -187,9 +187,10 @@ def test_no_route_opens_a_model_to_an_outsider(local):
     values = {"namespace": "team", "name": "net", "revision": "dev", "branch": "dev"}
     body = {"files": [], "operation": "upload", "objects": []}
     tried = 0
-    for route in (r for part in (reading, repositories, commit_routes) for r in part.router.routes):
+    parts = (reading, repositories, commit_routes, refusals)
+    for route in (r for part in parts for r in part.router.routes):
         if "{name}" in route.path and route.name not in ("hub_commit_page", "hub_xet_token"):
-            known = values | {"path": "model.safetensors", "folder": ""}
+            known = values | {"path": "model.safetensors", "folder": "", "rest": "other"}
             method, url = min(route.methods), local.url + route.path_format.format(**known)
             sent = {"data": {"paths": "a"}} if route.name == "hub_paths" else {"json": body}
             assert nobody.request(method, url, **sent).status_code == 401, url
@@ -232,6 +233,37 @@ def test_a_branch_is_an_alias(local, hub):
     assert local.read(M)["aliases"] == {"old": 1}
     assert "412" in hub.error(upload(hub, {"late.txt": b"l"}, parent_commit=first))
     assert "number or id" in hub.error(upload(hub, {"late.txt": b"l"}, revision="1"))
+
+
+def test_a_commit_to_a_branch_leaves_main_alone(registry, tmp_path):
+    registry.publish({"model.safetensors": SMALL, "a.txt": b"main"})
+    with Hub(registry.url, tmp_path) as hub:
+        main = hub("h.model_info('team/net').sha")
+        trial = {"a.txt": b"trial", "trial.txt": b"t"}
+        hub(upload(hub, trial, revision="trial"))
+        assert hub("h.model_info('team/net').sha") == main
+        assert hub("h.list_repo_refs('team/net').branches[0].target_commit") == main
+        assert hub("open(h.hf_hub_download('team/net', 'a.txt')).read()") == "main"
+        hub("h.create_branch('team/net', branch='other')")
+        assert registry.read(M)["aliases"] == {"trial": 2, "other": 1}
+
+        merged = hub(upload(hub, trial))
+        assert hub("h.model_info('team/net').sha") == merged != main
+        hub(upload(hub, {"late.txt": b"l"}, revision="trial"))
+        hub(upload(hub, {"b.txt": b"b"}))
+        assert files_of(registry).keys() == {"model.safetensors", "b.txt", *trial}
+
+
+def test_what_the_hub_alone_has_is_refused_by_name(hub):
+    for call, words in {
+        "h.dataset_info('team/rows')": "no datasets",
+        "list(h.list_spaces())": "no spaces",
+        "list(h.get_repo_discussions('team/net'))": "no pull requests",
+        "h.super_squash_history('team/net')": "does not support",
+        "h.model_info('gpt2')": "no public models",
+        "h.hf_hub_download('gpt2', 'config.json')": "no public models",
+    }.items():
+        assert words in hub.error(call)
 
 
 def test_a_commit_that_repeats_an_old_one_does_not_pass_for_done(local):

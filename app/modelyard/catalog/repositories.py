@@ -8,6 +8,7 @@ import sqlalchemy as sa
 from modelyard.catalog import versions as version_queries
 from modelyard.catalog.contents import StoredFile
 from modelyard.catalog.database import Connection
+from modelyard.catalog.expressions import unindexed
 from modelyard.catalog.namespaces import Scope, within
 from modelyard.catalog.tables import (
     aliases,
@@ -25,7 +26,7 @@ from modelyard.domain.chunks import Extent
 from modelyard.domain.clock import now
 from modelyard.domain.names import ModelName
 from modelyard.domain.paging import Page, Window
-from modelyard.domain.repositories import LfsObject, LogEntry, Order, Refs
+from modelyard.domain.repositories import BRANCH_TAG, LfsObject, LogEntry, Order, Refs
 from modelyard.domain.states import LIVE
 from modelyard.domain.versions import FileInfo, Version
 
@@ -113,6 +114,17 @@ def drop_waiting(tx: Connection, model_id: int) -> None:
     tx.execute(uploads.delete().where(uploads.c.id.in_(held)))
 
 
+def main_number(db: Connection, model: ModelName) -> int | None:
+    """None if the model has only versions of other branches, or none."""
+    model_id = sa.select(models.c.id).filter_by(name=str(model)).scalar_subquery()
+    query = sa.select(versions.c.number).filter_by(model_id=model_id)
+    query = query.where(
+        unindexed(versions.c.state) == LIVE, versions.c.tags[BRANCH_TAG].as_string().is_(None)
+    )
+    number: int | None = db.scalar(query.order_by(versions.c.number.desc()).limit(1))
+    return number
+
+
 def refs(db: Connection, model_id: int) -> Refs:
     live = versions.c.model_id == model_id, versions.c.state == LIVE
     aliased = sa.select(aliases.c.name, versions.c.public_id).join(versions)
@@ -127,7 +139,7 @@ def refs(db: Connection, model_id: int) -> Refs:
 
 def log(db: Connection, model_id: int, newest: int, window: Window) -> Page[LogEntry]:
     query = sa.select(*versions.c[LogEntry._fields]).filter_by(model_id=model_id)
-    query = query.where(versions.c.state.concat("") == LIVE, versions.c.number <= newest)
+    query = query.where(unindexed(versions.c.state) == LIVE, versions.c.number <= newest)
     if after := window.after(int):
         query = query.where(versions.c.number < after[0])
     rows = db.execute(query.order_by(versions.c.number.desc()).limit(window.limit + 1)).all()

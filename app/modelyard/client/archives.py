@@ -69,6 +69,8 @@ def write(
     """The archive appears only when all of it has been read back. Gives the bytes fetched."""
     if path.exists():
         raise Conflict(f"{path} exists already; remove it, or choose another name")
+    if not path.parent.is_dir():
+        raise InvalidRequest(f"there is no folder {path.parent} to write {path.name} in")
     temporary = path.with_name(f".{os.urandom(8).hex()}.part")
     moved, total = 0, sum(record.layout.chunks.values())
     with disk.open_atomically(path, temporary) as file:

@@ -19,6 +19,7 @@ from modelyard.client.sessions import Progress
 from modelyard.domain.description import OPAQUE
 from modelyard.domain.names import ModelName
 from modelyard.domain.options import PushOptions, write_options
+from modelyard.domain.repositories import BRANCH_TAG
 from modelyard.domain.transfers import Layout
 from modelyard.domain.versions import Version
 from modelyard.errors import Conflict, InvalidRequest, Unauthenticated
@@ -84,6 +85,10 @@ class Copies(Connection):
             return Path(given).expanduser()
         if "://" not in text and text.lower().endswith((".tar.gz", ".tgz", ".tar.zst", ".zip")):
             raise InvalidRequest(f"{text}: an archive is a plain .tar file, with no compression")
+        if text.startswith((".", "/", "~")):
+            raise InvalidRequest(
+                f"{text}: an archive's name ends in .tar; for a folder, use `push` or `pull`"
+            )
         url, name = _split(text) if "://" in text else (self.http.url, text)
         if url == self.http.url and not token:
             return _Place(self, name)
@@ -128,7 +133,7 @@ def _options(
         label=version.label if label is None else label or None,
         alias=alias,
         description=version.description,
-        tags=version.tags,
+        tags={key: value for key, value in version.tags.items() if key != BRANCH_TAG},
         metrics=version.metrics,
         input_shapes=list(map(tuple, version.input_shapes)),
         format=OPAQUE if version.format == OPAQUE else None,

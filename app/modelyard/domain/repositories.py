@@ -12,6 +12,11 @@ PART_SIZE = 8 << 20  # As for a chunk, so that any proxy that passes a push pass
 
 Order = Literal["name", "changed", "created"]
 
+MAIN = "main"
+"""As a ref, the newest version that was not committed to another branch. No alias has this name."""
+BRANCH_TAG = "huggingface.branch"
+"""Marks a version that was committed to another branch."""
+
 
 class Blob(NamedTuple):
     """A file's content, as Git LFS names it."""

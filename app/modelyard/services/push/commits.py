@@ -22,7 +22,7 @@ from modelyard.domain.clock import now
 from modelyard.domain.description import OPAQUE
 from modelyard.domain.extensions import names_weights
 from modelyard.domain.options import PushOptions
-from modelyard.domain.repositories import Change, LfsObject, Snapshot, folders_of
+from modelyard.domain.repositories import BRANCH_TAG, Change, LfsObject, Snapshot, folders_of
 from modelyard.domain.versions import FileInfo, Version
 from modelyard.errors import (
     Conflict,
@@ -54,7 +54,7 @@ class _Head(NamedTuple):
     snapshot: Snapshot
     version_id: int | None
     on_branch: bool
-    """False if the commit's alias is not set yet, and so starts from the newest version."""
+    """False if the commit's branch has no version yet, and so starts from another's."""
 
 
 class _File(NamedTuple):
@@ -111,13 +111,15 @@ def _attempt(ctx: Context, push: Push, change: Change, sent: Mapping[str, memory
 
 def _head(db: Connection, push: Push, model_id: int) -> _Head:
     model, alias = models.get(db, push.model), push.options.alias
-    number = model.aliases.get(alias, model.latest) if alias else model.latest
+    main = repositories.main_number(db, push.model) or model.latest
+    number = model.aliases.get(alias, main) if alias else main
     if number is None:
         waiting = repositories.waiting(db, model_id)
         return _Head(Snapshot.waiting(file.info for file in waiting), None, True)
     version_id = versions.locate(db, push.model, number).id
     snapshot = Snapshot.of(versions.load_one(db, version_id))
-    return _Head(snapshot, version_id, alias is None or alias in model.aliases)
+    on_main = snapshot.version is not None and BRANCH_TAG not in snapshot.version.tags
+    return _Head(snapshot, version_id, alias in model.aliases if alias else on_main)
 
 
 def _require_head(push: Push, head: _Head, tx: Connection, model_id: int) -> None:
@@ -161,7 +163,8 @@ def _options(
     given: PushOptions, base: Version | None, change: Change, files: Mapping[str, _File]
 ) -> PushOptions:
     """What says how to read the files stays. Tags and metrics were of the old version alone."""
-    options = replace(given, description=change.message)
+    tags = {BRANCH_TAG: given.alias} if given.alias else {}
+    options = replace(given, description=change.message, tags=tags)
     if base is None:
         return options
     model = [file for file in base.files if file.role == "model"]

@@ -10,7 +10,7 @@ from modelyard.catalog.database import Connection
 from modelyard.domain.access import Actor, Role
 from modelyard.domain.names import LATEST, ModelName, Ref
 from modelyard.domain.paging import Page, Window
-from modelyard.domain.repositories import LogEntry, Order, Refs, Snapshot
+from modelyard.domain.repositories import MAIN, LogEntry, Order, Refs, Snapshot
 from modelyard.domain.versions import Version
 from modelyard.errors import Conflict, DamagedData, InvalidRequest, NotFound, Unsupported
 from modelyard.runtime.context import Context
@@ -54,11 +54,24 @@ def create(ctx: Context, actor: Actor, name: ModelName, *, private: bool) -> boo
     return False
 
 
+def resolve(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Ref:
+    """The ref as the other services know it."""
+    if ref != MAIN:
+        return ref
+    with ctx.db.read() as db:
+        permissions.require(db, actor, Role.READER, name.namespace)
+        return _ours(db, name, ref)
+
+
+def _ours(db: Connection, name: ModelName, ref: Ref) -> Ref:
+    return (repositories.main_number(db, name) or LATEST) if ref == MAIN else ref
+
+
 def snapshot(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Snapshot:
     with ctx.db.read() as db:
         permissions.require(db, actor, Role.READER, name.namespace)
         try:
-            return Snapshot.of(versions.get(db, name, ref))
+            return Snapshot.of(versions.get(db, name, _ours(db, name, ref)))
         except NotFound:
             if (waiting := _waiting(db, actor, name, ref)) is None:
                 raise
@@ -95,14 +108,14 @@ def _waiting(db: Connection, actor: Actor, name: ModelName, ref: Ref) -> list[St
         return None
     writer = actor.has(Role.WRITER, name.namespace)
     files = repositories.waiting(db, models.visible_id(db, name)) if writer else []
-    return files if ref in (LATEST, Snapshot.waiting(f.info for f in files).id) else None
+    return files if ref in (MAIN, LATEST, Snapshot.waiting(f.info for f in files).id) else None
 
 
 def refs(ctx: Context, actor: Actor, name: ModelName) -> Refs:
-    newest = snapshot(ctx, actor, name, LATEST)
+    main = snapshot(ctx, actor, name, MAIN)
     with ctx.db.read() as db:
         found = repositories.refs(db, models.visible_id(db, name))
-    return Refs({"main": newest.id, **found.branches}, found.labels)
+    return Refs({MAIN: main.id, **found.branches}, found.labels)
 
 
 def log(ctx: Context, actor: Actor, name: ModelName, ref: Ref, window: Window) -> Page[LogEntry]:

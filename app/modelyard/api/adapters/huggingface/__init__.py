@@ -6,8 +6,8 @@ A model is a repository, a version is a commit, an alias is a branch, and a labe
 from fastapi import APIRouter
 
 from modelyard.api import problems
-from modelyard.api.adapters.huggingface import commits, dialect, reading, repositories
+from modelyard.api.adapters.huggingface import commits, dialect, reading, refusals, repositories
 
 router = APIRouter(include_in_schema=False, dependencies=[problems.speaking(dialect.translate)])
-for each in (repositories, commits, reading):
+for each in (repositories, commits, reading, refusals):
     router.include_router(each.router)

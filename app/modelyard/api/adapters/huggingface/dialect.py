@@ -6,7 +6,7 @@ from typing import Any
 
 from fastapi import Request, Response
 
-from modelyard.domain.names import LATEST, Ref, parse_ref
+from modelyard.domain.names import Ref, parse_ref
 from modelyard.domain.paging import Page
 from modelyard.errors import (
     Forbidden,
@@ -35,7 +35,7 @@ def translate(error: ModelyardError) -> tuple[Mapping[str, str], Mapping[str, An
         headers["X-Error-Code"] = code
     if commit := error.facts.get("version_id"):  # Lets the client remember that a file is absent.
         headers["X-Repo-Commit"] = commit
-    if isinstance(error, Forbidden):
+    if isinstance(error, Forbidden | NotFound):  # The answer to a HEAD has no body.
         headers["X-Error-Message"] = _header(error.detail)
     if isinstance(error, Unauthenticated):  # Any other text is reported as a missing repository.
         headers["X-Error-Message"] = "Invalid credentials in Authorization header"
@@ -61,7 +61,7 @@ def _header(text: str) -> str:
 def parse_revision(revision: str) -> Ref:
     name = revision.removeprefix("refs/heads/").removeprefix("refs/tags/")
     try:
-        return LATEST if name == "main" else parse_ref(name)
+        return parse_ref(name)
     except InvalidRequest as error:
         raise NotFound(error.detail, missing="version") from None
 

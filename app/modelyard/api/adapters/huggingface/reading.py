@@ -123,7 +123,9 @@ def hub_file(
 ) -> Response:
     ref = parse_revision(revision)
     try:
-        download = downloads.file(ctx, actor, name, ref, path)
+        download = downloads.file(
+            ctx, actor, name, repositories.resolve(ctx, actor, name, ref), path
+        )
     except NotFound:
         if (waiting := repositories.waiting_file(ctx, actor, name, ref, path)) is None:
             raise

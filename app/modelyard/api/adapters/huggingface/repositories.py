@@ -172,27 +172,10 @@ def hub_create_branch(ctx: Ctx, actor: Caller, name: Name, branch: str, body: Br
         raise Conflict(f"{name} has the branch {branch!r} already")
     if model.latest is not None:  # Otherwise the first commit to the branch sets it.
         request = moves.Request(parse_new_ref("alias", branch), expected=None)
-        moves.promote(ctx, actor, name, parse_revision(body.startingPoint), request)
+        start = repositories.resolve(ctx, actor, name, parse_revision(body.startingPoint))
+        moves.promote(ctx, actor, name, start, request)
 
 
 @router.delete(REPOSITORY + "/branch/{branch:path}")
 def hub_delete_branch(ctx: Ctx, actor: Caller, name: Name, branch: str) -> None:
     moves.remove(ctx, actor, name, moves.Request(parse_new_ref("alias", branch)))
-
-
-def _refuse(methods: list[str], path: str, reason: str) -> None:
-    async def hub_unsupported(actor: Caller) -> None:
-        raise Unsupported(reason)
-
-    router.add_api_route(path, hub_unsupported, methods=methods)
-
-
-_refuse(
-    ["POST", "DELETE"],
-    REPOSITORY + "/tag/{revision:path}",
-    "a tag is a label, which only `modelyard push --label` gives; use create_branch for an alias",
-)
-_refuse(["DELETE"], "/api/repos/delete", "delete a model with `modelyard rm`")
-_refuse(["POST"], "/api/repos/move", "give a model another name with `modelyard copy`")
-_refuse(["PUT"], REPOSITORY + "/settings", "a model's namespace says who can read it")
-_refuse(["POST"], REPOSITORY + "/discussions", "Modelyard has no pull requests or discussions")
