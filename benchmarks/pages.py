@@ -1,7 +1,7 @@
 """Each page, and each part that a page loads, for a model of 5,000 layers among 100,000 versions.
 
 Run `python -m benchmarks.pages`, and add `postgres` for that catalog. The time is the best of nine,
-as the client sees it. The CPU time is the server's mean, without that of PostgreSQL.
+as the client sees it. The CPU time is the mean of the server's and PostgreSQL's together.
 """
 
 import sys
@@ -47,12 +47,14 @@ def deep_model(tuned):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]).SerializeToString()
 
 
-def measure(server):
-    main = psutil.Process(server.process.pid)
+def measure(server, sql=None):
+    mains = [psutil.Process(each.process.pid) for each in (server, sql) if each]
 
     def cpu():
-        times = [each.cpu_times() for each in (main, *main.children())]
-        return sum(each.user + each.system for each in times)
+        times = [each.cpu_times() for main in mains for each in (main, *main.children())]
+        return sum(
+            each.user + each.system + each.children_user + each.children_system for each in times
+        )
 
     heading("Page", "Time", "CPU time")
     for path in PATHS:
@@ -68,9 +70,9 @@ def measure(server):
 
 if __name__ == "__main__":
     with ExitStack() as stack:
-        database = stack.enter_context(Postgres()).new_database() if sys.argv[1:] else None
-        server = stack.enter_context(Modelyard(1, database))
+        sql = stack.enter_context(Postgres()) if sys.argv[1:] else None
+        server = stack.enter_context(Modelyard(1, sql and sql.new_database()))
         server.seed(10_000, 10)
         for tuned in (0, 20):
             server.push_small("big/net", deep_model(tuned))
-        measure(server)
+        measure(server, sql)

@@ -109,3 +109,11 @@ def test_each_order_pages_both_ways_and_counting_stops(page, registry, monkeypat
             seen += found(page)
         assert "".join(seen) == expected + expected[2:4] + expected[:2]
         expect(page.get_by_role("link", name="Previous")).to_have_count(0)
+
+
+def test_a_models_latest_version_is_searched_in_each_catalog(registry):
+    registry.publish(folder(), "/models/team/a", tag="data=x", metric="f1=1")
+    registry.publish(model_bytes("mlp"), "/models/team/b", tag="data=y", metric="f1=0")
+    for query in ("q=quarterly", "tag=data=x", "metric=f1>0.5", "license=mit&namespace=team"):
+        text = registry.get(f"{registry.url}/?show=models&{query}").text
+        assert re.findall(r'class="name"[^>]*>([^<]*)', text) == ["team/a"], query

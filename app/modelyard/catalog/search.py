@@ -88,6 +88,13 @@ class _Filter(NamedTuple):
         probe = self.ids.where(own == version_id).limit(1).correlate_except(own.table)
         return probe.scalar_subquery().is_not(None)
 
+    def holds(self) -> _Condition:
+        """Like `passes`, where so many versions are asked about that such a join is better."""
+        if self.row_test is not None:
+            return self.row_test
+        own = self.ids.selected_columns[0]
+        return self.ids.where(own == versions.c.id).correlate_except(own.table).exists()
+
 
 def find(db: Connection, wanted: Search, allowed: Scope, window: Window) -> Page[Version]:
     query = plan(db, wanted, allowed, window.after(float if wanted.order.metric else int, int))
@@ -147,15 +154,13 @@ def plan(
 
 
 def tests(wanted: Search) -> list[_Condition]:
-    """What a row of `versions` must pass, apart from the words."""
-    filters = (*map(_having, wanted.terms), *_range_filters(wanted))
-    return [each.passes(versions.c.id) for each in filters]
+    """What a row of `versions` must pass, apart from the words. For a query of many rows."""
+    return [each.holds() for each in (*map(_having, wanted.terms), *_range_filters(wanted))]
 
 
 def mentions(word: str) -> _Condition:
-    """Whether a row of `versions` has a word in its own text. The index is asked first."""
-    grams = [_having([term]).passes(versions.c.id) for term in search.word_terms(word)]
-    return sa.and_(*grams, _says(word))
+    """Whether a row of `versions` has a word in its own text. The index spares reading most."""
+    return sa.and_(*(_having([term]).holds() for term in search.word_terms(word)[-1:]), _says(word))
 
 
 def _says(word: str) -> _Condition:
