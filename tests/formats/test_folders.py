@@ -409,3 +409,17 @@ def test_a_tied_head_that_is_stored_twice_is_counted_once(tied, count):
 def test_a_folder_without_its_weights_is_told_so():
     with pytest.raises(InvalidModel, match=r"weights were not saved .* only config\.json, README"):
         describe({"config.json": b'{"model_type": "bert"}', "README.md": b"# A model"})
+
+
+@pytest.mark.parametrize(
+    ("name", "document", "code"),
+    [
+        ("model_index.json", {"checker": ["stable_diffusion", "X"]}, []),
+        ("model_index.json", {"checker": ["our_diffusion", "X"]}, ["our_diffusion.X"]),
+        ("config.json", {"in_features": 2, "activation_function": "torch.nn.Tanh"}, []),
+        ("config.json", {"in_features": 2, "activation_function": "os.abort"}, ["os.abort"]),
+    ],
+)
+def test_classes_that_a_configuration_names_are_code(name, document, code):
+    found = describe({"m.safetensors": WEIGHTS, name: json.dumps(document).encode()})
+    assert found.code == [f"{name}: {each}" for each in code]

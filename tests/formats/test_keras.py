@@ -135,3 +135,14 @@ def test_an_unzipped_model_is_read_with_its_configuration():
     assert inspect(files).fingerprint == inspect(models.CASES["keras/lambda"].files).fingerprint
     with pytest.raises(InvalidModel, match=r"config\.json"):
         describe(files | {"config.json": files["config.json"][:20]})
+
+
+def test_a_member_cannot_hide_from_the_count_or_in_a_second_archive():
+    sound = models.content("keras/functional")
+    with zipfile.ZipFile(stream := io.BytesIO(sound), "a") as archive:
+        archive.writestr("hidden.json", "{}")
+    uncounted = bytearray(stream.getvalue())
+    uncounted[-14] = uncounted[-12] = uncounted[-12] - 1
+    for data in (bytes(uncounted), sound + sound):
+        with pytest.raises(InvalidModel, match="zip directory"):
+            describe({"m.keras": data})

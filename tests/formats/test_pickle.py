@@ -7,6 +7,7 @@ import json
 import os
 import pickle
 import pickletools
+import tracemalloc
 import zipfile
 
 import numpy as np
@@ -132,3 +133,29 @@ def test_limits(monkeypatch):
     monkeypatch.setattr(opcodes, "MAX_OPCODES", 100)
     with pytest.raises(InvalidModel, match="over 100 opcodes"):
         describe({"m.pkl": pickle.dumps(list(range(200)))})
+
+
+def frame(body):
+    return b"\x95" + len(body).to_bytes(8, "little") + body
+
+
+@pytest.mark.parametrize(
+    "body", [frame(b"J\0\0\0") + b"\0.", frame(frame(b"N") + b"."), frame(b"N.N.")]
+)
+def test_frames_that_python_could_read_otherwise_are_refused(body):
+    with pytest.raises(InvalidModel, match="does not keep to its frames"):
+        code(b"\x80\x04" + body)
+
+
+@pytest.mark.parametrize("protocol", [4, 5])
+def test_values_may_lie_between_frames(protocol):
+    assert code(pickle.dumps([bytes(100_000), *map(str, range(30_000))], protocol)) == []
+
+
+def test_memo_entries_take_little_memory():
+    tracemalloc.start()
+    try:
+        opcodes.Walker(memoryview(b"N" + b"\x94" * 50_000 + b".")).load()
+        assert tracemalloc.get_traced_memory()[1] < 20 * 50_000
+    finally:
+        tracemalloc.stop()

@@ -68,6 +68,7 @@ def test_an_exported_program_has_a_signature():
         ("views", "data.pkl", b"collections\nOrderedDict", b"os\ngetenv", "os.getenv"),
         ("exported", "model.json", b"torch.ops.aten.relu.default", b"torch.load", "torch.load"),
         ("exported", "model.json", b"Symbol('s", b"print('s", "a Python expression for a size"),
+        ("exported", "model.json", b"Symbol('s", b"11ToInt(" * 60, "expression for a size"),
         ("exported", "model.json", b'_code": []', b'_code": ["print()"]', "guards an input"),
     ],
 )

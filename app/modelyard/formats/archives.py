@@ -106,7 +106,7 @@ def names(file: File) -> Iterator[str]:
 
 
 def _directory(data: memoryview) -> Iterator[_Member]:
-    count, position = _find_directory(data)
+    count, position, end = _find_directory(data)
     if count > MAX_MEMBERS:
         raise InvalidModel(f"its archive has over {MAX_MEMBERS:,} members")
     first = position
@@ -127,23 +127,33 @@ def _directory(data: memoryview) -> Iterator[_Member]:
                 next(wide, n) if n == _WIDE else n for n in (size, stored, header)
             )
         yield _Member(name, header, stored, size, method, crc)
+    if position != end:
+        raise InvalidModel(
+            "it is damaged: its zip directory has more or fewer entries than it says"
+        )
 
 
-def _find_directory(data: memoryview) -> tuple[int, int]:
-    """How many entries it has, and where the first is."""
+def _find_directory(data: memoryview) -> tuple[int, int, int]:
+    """How many entries it has, where the first starts, and where the last ends.
+
+    Some readers go by its count and start, and others by its size and end, so all must agree.
+    """
     base = max(0, len(data) - _END.size - 0xFFFF)
     end = base + (found := bytes(data[base:]).rfind(b"PK\x05\x06"))
     if found < 0 or end + _END.size > len(data):
         raise InvalidModel("it is truncated: the directory that ends a zip archive is missing")
-    count, _, position, comment = _END.unpack_from(data, end)
+    count, size, position, comment = _END.unpack_from(data, end)
     if end + _END.size + comment > len(data):
         raise InvalidModel("it is truncated: the comment that ends its zip archive is cut short")
     if end >= 20 and bytes(data[end - 20 : end - 16]) == b"PK\x06\x07":
         at = min(len(data), int.from_bytes(data[end - 12 : end - 4], "little"))
-        magic, count, _, position = _END_64.unpack_from(data, at)
-        if magic != b"PK\x06\x06":
+        magic, count, size, position = _END_64.unpack_from(data, at)
+        if magic != b"PK\x06\x06" or at + _END_64.size != end - 20:
             raise InvalidModel("it is damaged: its zip directory is not where it says")
-    return count, min(position, len(data))
+        end = at
+    if position + size != end:
+        raise InvalidModel("it is damaged: its zip directory is not where it says")
+    return count, position, end
 
 
 def _wide_numbers(extra: memoryview) -> Iterator[int]:

@@ -53,7 +53,7 @@ def _is_pickle(file: File) -> bool:
     with suppress(InvalidModel):
         walker.load()
         return bool(walker.imports)
-    return walker.has_called or walker.is_spent
+    return walker.has_called or walker.is_spent or walker.is_misframed
 
 
 def _is_whole_array(file: File) -> bool:

@@ -12,7 +12,12 @@ _ENTRY_POINTS = re.compile(
     r"(.*/)?([0-9]+/model|code/inference|handler|pipeline|hubconf|custom_generate/generate)\.py"
 )
 _NATIVE = re.compile(r".*\.(so(\.[0-9]+)*|dll|dylib|pyd|pyc)", re.IGNORECASE)
+_ACTIVATION = re.compile(r"torch\.nn\.(modules\.(activation|linear)\.)?[A-Z]\w*")
 _LIBRARIES = ("diffusers", "transformers", "sentence_transformers")
+# In model_index.json, a library may also be one of diffusers' own pipelines.
+_PIPELINES = re.compile(
+    r"(alt|latent|stable|versatile|vq)_diffusion|stable_diffusion_(safe|xl)|deepfloyd_if|kolors"
+)
 
 
 def find(folder: Folder) -> Iterator[str]:
@@ -41,17 +46,19 @@ def _remote_classes(path: str, folder: Folder) -> Iterator[str]:
     for pipeline in mapping(config.get("custom_pipelines")).values():
         yield from texts(mapping(pipeline).get("impl"))
     yield from filter(_is_foreign, texts(mapping(config.get("auto_mapping")).get("parent_library")))
+    if "in_features" in config:  # A Dense module of sentence-transformers imports and calls this.
+        named = texts(config.get("activation_function"))
+        yield from (name for name in named if "." in name and not _ACTIVATION.fullmatch(name))
 
 
 def _pipeline_classes(path: str, folder: Folder) -> Iterator[str]:
     for name, value in folder.settings(path).items():
         if isinstance(value, list) and len(pair := texts(value)) == len(value) == 2:
-            # A library may also be one of diffusers' own pipelines, such as stable_diffusion.
             local = beside(path, f"{name}/{pair[0]}.py") in folder.files
             if (
                 local
                 or name == "_class_name"
-                or (_is_foreign(pair[0]) and "diffusion" not in pair[0])
+                or (_is_foreign(pair[0]) and not _PIPELINES.fullmatch(pair[0]))
             ):
                 yield ".".join(pair)
 

@@ -96,5 +96,7 @@ def _imports_without_joblib(data: memoryview) -> set[str]:
     walker = Walker(data)
     with suppress(InvalidModel):
         walker.load()
+    if walker.is_misframed:
+        raise InvalidModel("it is damaged: the values of an array hide another pickle")
     # An array of objects is misread then, and seems to take `dtype` from some other module.
     return {name for name in walker.imports if not name.endswith(".dtype")}

@@ -67,12 +67,33 @@ _SIZED = {
     0x8B: (_U32, "int"),
 }
 _CONSTANTS = {ord("N"): None, 0x88: True, 0x89: False, ord(")"): ()}
-_MEMOIZE = 0x94
+_MEMOIZE, _FRAME, _BUILD = 0x94, 0x95, ord("b")
 _PUT = {ord("q"): _U8, ord("r"): _U32}
 _GET = {ord("h"): _U8, ord("j"): _U32}
 _EXTENSIONS = {0x82: 1, 0x83: 2, 0x84: 4}
 _NEWLINE = re.compile(rb"\n")
 _RENAMED = {"__builtin__": "builtins", "copy_reg": "copyreg"}  # As Python 3 reads Python 2's.
+
+
+class _Memo:
+    """Picklers number their entries in turn, and a list holds those in a tenth of the memory."""
+
+    def __init__(self) -> None:
+        self.first: list[Any] = []
+        self.others: dict[int, Any] = {}
+
+    def put(self, index: int, value: Any) -> None:
+        if 0 <= index < len(self.first):
+            self.first[index] = value
+        elif index == len(self.first) and not self.others:
+            self.first.append(value)
+        elif len(self.others) < MAX_OBJECTS:
+            self.others[index] = value
+        else:
+            raise InvalidModel(f"its pickle has over {MAX_OBJECTS:,} objects")
+
+    def get(self, index: int) -> Any:
+        return self.first[index] if 0 <= index < len(self.first) else self.others[index]
 
 
 class Walker:
@@ -85,6 +106,8 @@ class Walker:
         """Gives what stands for an object that is stored outside the pickle."""
         self.built: Callable[[Object], Any] = lambda made: made
         """Is shown each object once it has its state. It may read on, and give another."""
+        self.is_misframed = False
+        """If so, Python may find other opcodes than those that were walked."""
         self.has_called = False
         """Whether loading would have called something that it imported."""
         self._opcodes, self._objects = opcodes or MAX_OPCODES, MAX_OBJECTS
@@ -113,6 +136,12 @@ class Walker:
                 f"it is damaged: its pickle makes no sense near byte {self.position:,}"
             ) from None
 
+    def _check_frame(self, fits: bool) -> None:
+        """Python reads a frame ahead, and may drop the rest of one that an opcode runs out of."""
+        if not fits:
+            self.is_misframed = True
+            raise InvalidModel("it is damaged: its pickle does not keep to its frames")
+
     def _truncated(self) -> InvalidModel:
         return InvalidModel(f"it is truncated: its pickle goes on past {len(self.data):,} bytes")
 
@@ -121,23 +150,27 @@ class Walker:
         data, at, end = self.data, self.position, len(self.data)
         stack: list[Any] = []
         marks: list[list[Any]] = []
-        memo: dict[int, Any] = {}
+        memo, unframed = _Memo(), end + 1
+        frame_end = unframed
         try:
             while self._opcodes > 0:
+                if at >= frame_end:
+                    self._check_frame(at == frame_end)
+                    frame_end = unframed
                 self._opcodes -= 1
                 op = data[at]
                 at += 1
                 if op == _MEMOIZE:
-                    memo[len(memo)] = stack[-1]
+                    memo.put(len(memo.first) + len(memo.others), stack[-1])
                 elif form := _NUMBERS.get(op):
                     at += form.size
                     stack += form.unpack_from(data, at - form.size)
                 elif form := _PUT.get(op):
                     at += form.size
-                    memo[form.unpack_from(data, at - form.size)[0]] = stack[-1]
+                    memo.put(form.unpack_from(data, at - form.size)[0], stack[-1])
                 elif form := _GET.get(op):
                     at += form.size
-                    stack.append(memo[form.unpack_from(data, at - form.size)[0]])
+                    stack.append(memo.get(form.unpack_from(data, at - form.size)[0]))
                 elif sized := _SIZED.get(op):
                     form, kind = sized
                     start = at = at + form.size
@@ -153,20 +186,28 @@ class Walker:
                 elif op in _CONSTANTS:
                     stack.append(_CONSTANTS[op])
                 elif op == 0x2E:  # STOP
+                    self._check_frame(frame_end in (at, unframed))
                     return stack.pop()
+                elif op == _FRAME:
+                    self._check_frame(frame_end == unframed)
+                    at += _U64.size
+                    frame_end = at + _U64.unpack_from(data, at - _U64.size)[0]
+                    if frame_end > end:
+                        raise self._truncated()
                 else:
                     self.position = at
                     try:
                         stack = self._step(chr(op), stack, marks, memo)
+                        if op == _BUILD and self.position > at:  # joblib's arrays follow a frame.
+                            self._check_frame(frame_end in (at, unframed))
+                            frame_end = unframed
                     finally:
                         at = self.position
         finally:
             self.position = at
         raise InvalidModel(f"its pickle has over {MAX_OPCODES:,} opcodes")
 
-    def _step(
-        self, op: str, stack: list[Any], marks: list[list[Any]], memo: dict[int, Any]
-    ) -> list[Any]:
+    def _step(self, op: str, stack: list[Any], marks: list[list[Any]], memo: _Memo) -> list[Any]:
         """Returns the stack, which is a new one after a mark. The names are `pickletools`'."""
         if op in "(]}\x8f\x85\x86\x87R\x81\x92Q":
             self._objects -= 1
@@ -217,10 +258,6 @@ class Walker:
             case "\x80":  # PROTO
                 if self.data[self.take(1).start] > 5:
                     raise ValueError
-            case "\x95":  # FRAME
-                (size,) = _U64.unpack_from(self.data, self.take(8).start)
-                if self.position + size > len(self.data):
-                    raise self._truncated()
             case "0":  # POP
                 if not stack:
                     return marks.pop()
@@ -230,9 +267,9 @@ class Walker:
             case "\x98":  # READONLY_BUFFER
                 pass
             case "p":  # PUT
-                memo[self._index() % 2**32] = stack[-1]
+                memo.put(self._index() % 2**32, stack[-1])
             case "g":  # GET
-                stack.append(memo[self._index()])
+                stack.append(memo.get(self._index()))
             case "I" | "L" | "F" | "S" | "V":
                 stack.append(self._text_value(op))
             case _:

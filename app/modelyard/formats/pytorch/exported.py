@@ -35,7 +35,8 @@ _OPERATOR = re.compile(
 # Sizes are Python expressions, which the loader evaluates. These are the parts of harmless ones.
 _SIZE = re.compile(
     r"(?:Symbol\('\w+'|(?:Integer|Rational|Add|Mul|Pow|Max|Min|Mod|PythonMod|FloorDiv|CeilDiv|And|Or"
-    r"|Not|Equality|Unequality|(?:Strict)?(?:Less|Greater)Than|IntTrueDiv|\w+ToInt|ToFloat)\("
+    r"|Not|Equality|Unequality|(?:Strict)?(?:Less|Greater)Than|IntTrueDiv|ToFloat"
+    r"|(?:Trunc|Floor|Ceil|Round)ToInt)\("
     r"|[a-z]+=(?:True|False)\b|true\b|false\b|[su][0-9]+\b|[-+*/0-9,) ])*"
 )
 _GUARD = re.compile(r"(?:L(?:\['\w+'\]|\[[0-9]+\])+\.size\(\)\[[0-9]+\]|[-+*/%<>=!0-9() ])*")
