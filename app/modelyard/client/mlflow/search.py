@@ -26,6 +26,16 @@ def required(filter_string: str | None, attribute: str) -> list[str] | None:
     return None
 
 
+def like(filter_string: str | None, names: list[str]) -> list[str]:
+    """Those of the models' names that pass a filter's LIKE and ILIKE clauses."""
+    for clause in SearchModelVersionUtils.parse_search_filter(filter_string):
+        comparator = clause["comparator"].upper()
+        if (clause["type"], clause["key"]) == ("attribute", "name") and "LIKE" in comparator:
+            passes = SearchUtils.get_comparison_func(comparator)
+            names = [name for name in names if passes(name, clause["value"])]
+    return names
+
+
 def required_tags(filter_string: str | None) -> list[str]:
     """Some of the tags that a filter on versions demands, as our own search spells them."""
     demanded = {

@@ -23,6 +23,7 @@ from modelyard.errors import Conflict, InvalidModel, InvalidRequest, NotFound, U
 log = logging.getLogger(__name__)
 
 _KEEP_INVALID = "keep-invalid"
+_FEW_MODELS = 10  # For more, a request each costs more than it spares.
 _PROMPT_TAG = "mlflow.prompt.is_prompt"
 _NO_PROMPTS = "keep prompts in MLflow, through MlflowClient(registry_uri=...)"
 
@@ -272,6 +273,12 @@ class RegistryStore(AbstractStore):
                     )
             return
         models = {each.name: each for each in client().registered(self._namespace)}
+        named = {names.model_name(each): each for each in models.values() if each.latest}
+        alike = search.like(filter_string, list(named))
+        if len(alike) < min(len(named), _FEW_MODELS):
+            for model in (named[name] for name in alike):
+                yield from (view.version_fields(model, v) for v in client().versions(model.name))
+            return
         runs = search.required(filter_string, "run_id")
         demanded = search.required_tags(filter_string)
         for terms in [[]] if runs is None else [[f"{tags.RUN_ID}={run}"] for run in runs]:
