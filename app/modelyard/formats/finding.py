@@ -64,8 +64,8 @@ def _must_be_a_model(file: File) -> bool:
     kind = foreign.identify(file)
     if kind == foreign.LFS_POINTER:
         return foreign.holds_weights(file)
-    if kind == foreign.EMPTY:  # As a full disk leaves it. OpenVINO's .bin may be empty, though.
-        return file.extension != ".bin" and names_weights(file.path)
+    if kind == foreign.EMPTY and names_weights(file.path):  # As a full disk leaves it.
+        return file.extension != ".bin"  # OpenVINO writes an empty one for a model of no weights.
     return promised_format(file.path) in FORMATS and kind != foreign.APPLE_DOUBLE
 
 
