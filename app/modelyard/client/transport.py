@@ -53,7 +53,8 @@ class Transport:
     ) -> urllib3.BaseHTTPResponse:
         """`body` is bytes, or else goes as JSON. Unless told, only GET is repeated once sent."""
         sent = dict(headers or {})
-        if token := self.token_for(path):
+        scope = (query or {}).get("namespace") or (query or {}).get("model")
+        if token := self.token_for(f"/namespaces/{scope}" if isinstance(scope, str) else path):
             if not (token.isascii() and token.isprintable()):
                 raise errors.Unauthenticated("the token has characters that no token has")
             sent["Authorization"] = f"Bearer {token}"
