@@ -124,3 +124,7 @@ def test_a_removed_namespace_leaves_nothing_but_the_numbers_that_it_used(registr
     problem(maintainer.get(M), 404)
     for kind in ("members", "groups", "trust-rules", "gates"):
         assert registry.items(f"/namespaces/team/{kind}") == []
+    newcomer = registry.user("newcomer", "maintainer")
+    assert "old team" in str(registry.items("/events"))
+    assert "old team" not in str(seen := newcomer.items("/events"))
+    assert {event["version"] for event in seen} == {None, 2}

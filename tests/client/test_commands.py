@@ -1,5 +1,7 @@
 import json
 import os
+import pickle
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -77,6 +79,13 @@ def test_advice_is_in_the_words_of_the_command_line(shell, run):
     assert "--force" in run("pull", "team/net", code=8)
     run("pull", "team/net", "--force")
     assert contents("net") == {"model.bigdl": model_bytes("mlp"), ".env": b"2"}
+
+
+def test_what_a_file_would_run_is_shown(shell, run):
+    Path("model.pkl").write_bytes(pickle.dumps(os.getpid))
+    run("push", "team/net", "model.pkl")
+    for said in (run("inspect", "model.pkl"), run("show", "team/net@1")):
+        assert re.search(r"Runs code +model.pkl: posix.getpid", said)
 
 
 def test_local_files_need_no_server(run, tmp_path):

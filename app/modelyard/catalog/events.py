@@ -24,6 +24,11 @@ _ABOUT_USERS = [
     if name.startswith(("user.", "member.", "token.", "version.approval"))
 ]
 _SELECT = sa.select(*events.c[Event.__slots__])
+_REMOVALS = (
+    sa.select(events.c.namespace, sa.func.max(events.c.id))
+    .filter_by(type="namespace.removed")
+    .group_by(events.c.namespace)
+)
 
 
 def record(
@@ -77,6 +82,9 @@ def page(
     query = _SELECT
     if not admin:
         query = query.where(within(readable), events.c.model.is_not(None) | within(managed))
+        # Whoever is given the name of a removed namespace is not given its past.
+        for namespace, last in db.execute(_REMOVALS.where(within(readable))):
+            query = query.where((events.c.namespace != namespace) | (events.c.id > last))
     for name in ("namespace", "model", "version", "type", "actor"):
         if (value := getattr(wanted, name)) is not None:
             query = query.where(events.c[name] == value)

@@ -144,6 +144,12 @@ def advise(error: errors.ModelyardError) -> str:
     facts = error.facts
     if isinstance(error, errors.Unauthenticated) and facts.get("missing") == "token":
         return "there is no token: run `modelyard login URL`, or set MODELYARD_TOKEN"
+    if isinstance(error, errors.Unauthenticated) and facts.get("ended") == "token":
+        return f"{error.detail}; get a new one, and run `modelyard login URL` with it"
+    if isinstance(error, errors.GateFailed):
+        return f"{error.detail}; a maintainer can pass it with `--override --reason TEXT`"
+    if isinstance(error, errors.DamagedData) and facts.get("fault") in ("damaged", "missing"):
+        return f"{error.detail}; an admin can run `modelyard admin check --repair`"
     if facts.get("storable") and "cause" in facts:
         return f"{facts['cause']}; to store the files uninspected, push them with --format opaque"
     if "own_files" in facts:

@@ -69,7 +69,10 @@ def push(
         )
     name = f"{version.model}@{version.number}"
     if alias and alias.strip().lower() not in version.aliases:
-        raise Conflict(f"{name} has these files, but {alias} is not there; promote it to move that")
+        raise Conflict(
+            f"{name} has these files already, and {alias} points elsewhere; "
+            f"to move it, run `modelyard promote {name} {alias}`"
+        )
     for warning in version.warnings:
         note(f"Warning: {warning}")
     outcome = f"Pushed {name}" if created else f"{name} has these files already"

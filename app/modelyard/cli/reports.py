@@ -21,6 +21,8 @@ def facts(verdict: Verdict) -> Iterator[str]:
     ]
     for kind, ports in (("Input", verdict.inputs), ("Output", verdict.outputs)):
         rows += [(kind, f"{port.name}: {display.typed(port)}") for port in ports or ()]
+    if card := verdict.card:
+        rows += [("Licence", card.license), ("Task", card.task), ("Base model", card.base_models)]
     rows.append(("Fingerprint", verdict.fingerprint))
     if isinstance(verdict, Version):
         source = verdict.source and [
@@ -46,6 +48,7 @@ def facts(verdict: Verdict) -> Iterator[str]:
             ("Metrics", verdict.metrics),
             ("Source", list(filter(None, source or ()))),
         ]
+    rows += [("Runs code", name) for name in verdict.code or ()]
     rows += [("Warning", warning) for warning in verdict.warnings]
     return (f"{name:<12} {cell(value)}" for name, value in rows if value)
 
@@ -77,6 +80,7 @@ def markdown(version: Version | None, diff: Diff | None) -> str:
             f"{cell(version.parameter_count, 'parameters')} parameters",
         ]
         lines += [f"### {_code(f'{version.model}@{version.number}')}", "", ", ".join(about), ""]
+        lines += [f"- Runs code: {_code(name)}" for name in version.code or ()]
         lines += [f"- Warning: {_code(warning)}" for warning in version.warnings]
     if diff:
         lines += [

@@ -35,7 +35,7 @@ def serve(
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         socket.create_server((host, port), family=family).close()
     except OSError as error:
-        raise InvalidSetup(f"cannot listen on port {port} of {host}") from error
+        raise InvalidSetup(f"cannot listen on port {port} of {host} (see --port)") from error
     if data_dir:
         os.environ["MODELYARD_DATA_DIR"] = str(data_dir)  # Workers read their settings there.
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)

@@ -85,6 +85,8 @@ def _log_in(url: str, namespace: str, exchange: Callable[[str], str]) -> str | N
         try:
             assertion = str(json.loads(answer.data)["value"])
         except (ValueError, KeyError, TypeError):
-            raise Unauthenticated("GitHub gave the job no OIDC token") from None
+            raise Unauthenticated(
+                "GitHub gave the job no OIDC token; it needs `id-token: write`"
+            ) from None
         return exchange(assertion)
     return None

@@ -33,7 +33,7 @@ class Mirror:
             raise Conflict("the store is empty, so there is nothing to copy; check its URL")
         found = records.create_marker(self._target, marker)
         if found is None or found.store != marker.store:
-            raise Conflict("the target holds another registry's store")
+            raise Conflict("the target holds another registry's store; give an empty one")
         records.upgrade_marker(self._target, found)
         # Listed in one order and copied in the other, so nothing arrives before what it names.
         segments = journal.numbers(self._source)

@@ -15,7 +15,7 @@ def require(db: Connection, actor: Actor, role: Role, namespace: str) -> None:
         if not (found and found.record.open and actor.reaches(namespace)):
             raise _missing(namespace)
     if role != Role.READER:
-        raise Forbidden(f"this takes the role {role} in {namespace}")
+        raise Forbidden(f"this takes the role {role} in {namespace}; ask a maintainer for it")
 
 
 def namespace(db: Connection, actor: Actor, role: Role, name: str) -> namespaces.Found:

@@ -44,7 +44,7 @@ def verify(ctx: Context, token: str | None, address: str) -> Actor:
         found = users.find_by_token(db, digest)
     ctx.logins.note(address, digest, known=found is not None)
     if found is None:
-        raise Unauthenticated("the token is not valid")
+        raise Unauthenticated("the token is not valid", ended="token")
     return accept(ctx, found)
 
 
@@ -57,7 +57,9 @@ def accept(ctx: Context, credential: users.Credential) -> Actor:
         )
     actor, last_used_at = credential.actor, credential.last_used_at
     if actor.expires_at and actor.expires_at <= now():
-        raise Unauthenticated(f"the token expired at {actor.expires_at:%F %H:%M} UTC")
+        raise Unauthenticated(
+            f"the token expired at {actor.expires_at:%F %H:%M} UTC", ended="token"
+        )
     unnoted = last_used_at is None or now() - last_used_at > _USE_PRECISION
     if unnoted and (token_id := actor.token_id):
         ctx.later(token_id, lambda: _note_use(ctx, token_id))

@@ -199,7 +199,7 @@ def lease(
     if after > max(before, namespace.quota):
         raise QuotaExceeded(
             f"{namespace.name} would hold {after:,} bytes before packing, over its quota of "
-            f"{namespace.quota:,}; purged versions free theirs at the next collection"
+            f"{namespace.quota:,}; purged versions free theirs at the next garbage collection"
         )
     return leased
 

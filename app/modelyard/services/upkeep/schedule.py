@@ -25,7 +25,7 @@ def start_upkeep(ctx: Context) -> list[threading.Thread]:
         every(2, "returning memory", tuning.trim),
         every(5, "catching up with the journal", lambda: rebuild.catch_up(ctx)),
         every(10, "adding up usage", lambda: _fold_usage(ctx)),
-        every(30, "ending dead pushes", lambda: reservations.settle_abandoned(ctx)),
+        every(30, "ending abandoned pushes", lambda: reservations.settle_abandoned(ctx)),
     ]
     if ctx.settings.scrub_rate:
         threads.append(every(scrub.TURN.total_seconds(), "scrubbing", lambda: scrub.scrub(ctx)))

@@ -32,7 +32,7 @@ def set_rule(
     *,
     future: bool = False,
 ) -> list[str]:
-    """Gives the versions that the rule would take now. The next collection takes them."""
+    """Gives the versions that the rule would take now. Garbage collection takes them."""
     namespace, model = split_subject(subject)
     rule = Retention(model, keep_last, keep_days)
     with ctx.db.read() as db:
