@@ -12,8 +12,8 @@ from blake3 import blake3
 from modelyard import errors
 from modelyard.catalog import garbage
 from modelyard.client import Client, layouts
+from modelyard.domain.gates import Rules
 from modelyard.domain.names import ModelName
-from modelyard.domain.promotion import Rules
 from modelyard.errors import InvalidModel, NotFound
 from modelyard.formats import inspect, layout_process
 from modelyard.services.access import tokens

@@ -10,9 +10,10 @@ from modelyard.catalog import seals, trash
 from modelyard.catalog.database import Connection, put
 from modelyard.catalog.paging import paged
 from modelyard.catalog.tables import aliases, models, moves, reservations, versions
+from modelyard.domain.aliases import Move
+from modelyard.domain.gates import Check
 from modelyard.domain.names import ModelName
 from modelyard.domain.paging import Page, Window
-from modelyard.domain.promotion import Check, Move
 from modelyard.domain.states import LIVE, PURGED
 
 _MODEL: sa.BindParameter[int] = sa.bindparam("model")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import sqlalchemy as sa
 
 from modelyard.catalog.database import Connection, upsert, upsert_in
-from modelyard.catalog.tables import chunks, leases, namespaces, uploads, version_chunks, versions
+from modelyard.catalog.tables import chunks, leases, namespaces, uploads, version_chunks
 from modelyard.domain.chunks import ChunkName
 from modelyard.domain.clock import now
 
@@ -105,11 +105,8 @@ def adopt(tx: Connection, namespace_id: int, name: str, size: int) -> Chunk:
     return Chunk(*tx.execute(found).one())
 
 
-def of_version(db: Connection, version_id: int, digest: str | None = None) -> dict[str, int]:
-    """The size of each chunk by its name; of just one if its digest is given."""
+def of_version(db: Connection, version_id: int) -> dict[str, int]:
+    """The size of each chunk by its name."""
     query = sa.select(*chunks.c["digest", "generation", "size"]).join(version_chunks)
     query = query.where(version_chunks.c.version_id == version_id)
-    if digest:
-        owner = sa.select(versions.c.namespace_id).filter_by(id=version_id).scalar_subquery()
-        query = query.where(chunks.c.namespace_id == owner, chunks.c.digest == digest)
     return {str(ChunkName(row.digest, row.generation)): row.size for row in db.execute(query)}

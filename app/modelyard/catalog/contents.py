@@ -205,12 +205,3 @@ def _tensor(row: Any) -> StoredTensor:
     return StoredTensor(
         tensor, at if at.strides is None else at._replace(strides=tuple(at.strides))
     )
-
-
-def ancestors(db: Connection, version_id: int, layer: Layer) -> list[Layer]:
-    """The layers that hold this one, outermost first."""
-    found: list[Layer] = []
-    while layer.parent is not None:
-        holder = _LAYERS.where(layers.c.path == layer.parent).limit(1)
-        found.insert(0, layer := _layer(db.execute(holder, {"version": version_id}).one()))
-    return found

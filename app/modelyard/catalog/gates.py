@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from modelyard.catalog.database import Connection, put
 from modelyard.catalog.tables import approvals, gates, models, versions
 from modelyard.domain.clock import now
+from modelyard.domain.gates import Approval, Gate, MetricRule, Rules
 from modelyard.domain.names import ModelName
-from modelyard.domain.promotion import Approval, Gate, MetricRule, Rules
 from modelyard.domain.states import PURGED
 
 _GATES = sa.select(*gates.c[Gate.__slots__]).order_by(gates.c.alias, gates.c.model)

@@ -20,7 +20,7 @@ from modelyard.cli.output import (
 from modelyard.errors import InvalidRequest
 
 if TYPE_CHECKING:
-    from modelyard.domain.promotion import Promotion
+    from modelyard.domain.aliases import Promotion
 
 app = group()
 

@@ -58,7 +58,7 @@ def set_gate(
 ) -> None:
     """Set all the rules of a gate."""
     from modelyard.domain import display
-    from modelyard.domain.promotion import Rules, parse_metric_rule
+    from modelyard.domain.gates import Rules, parse_metric_rule
 
     metrics = list(map(parse_metric_rule, metric or ()))
     gate = client().set_gate(

@@ -6,8 +6,9 @@ from types import EllipsisType
 from typing import Any
 
 from modelyard.client.base import Connection
+from modelyard.domain.aliases import Move, Promotion
+from modelyard.domain.gates import Approval, Gate, Rules
 from modelyard.domain.names import parse_new_ref, parse_version
-from modelyard.domain.promotion import Approval, Gate, Move, Promotion, Rules
 
 
 class Aliases(Connection):

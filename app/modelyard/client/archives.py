@@ -20,7 +20,7 @@ from modelyard.client.sessions import Progress
 from modelyard.client.transport import PARALLEL
 from modelyard.domain.chunks import CHUNK_SIZE
 from modelyard.domain.paths import parse_path
-from modelyard.domain.transfers import Layout
+from modelyard.domain.sessions import Layout
 from modelyard.domain.versions import Version
 from modelyard.errors import Conflict, DamagedData, InvalidRequest
 

@@ -8,7 +8,7 @@ from functools import cache
 from modelyard.client.held import WORTHWHILE_BYTES, Held
 from modelyard.client.pace import Pace
 from modelyard.client.transport import Transport
-from modelyard.domain.transfers import Layout
+from modelyard.domain.sessions import Layout
 from modelyard.errors import Conflict, DigestMismatch, NotFound
 from modelyard.packing import header
 from modelyard.packing.blocks import Block, Packing

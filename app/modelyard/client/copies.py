@@ -20,7 +20,7 @@ from modelyard.domain.description import OPAQUE
 from modelyard.domain.names import ModelName
 from modelyard.domain.options import PushOptions, write_options
 from modelyard.domain.repositories import BRANCH_TAG
-from modelyard.domain.transfers import Layout
+from modelyard.domain.sessions import Layout
 from modelyard.domain.versions import Version
 from modelyard.errors import Conflict, InvalidRequest, Unauthenticated
 

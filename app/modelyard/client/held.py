@@ -19,7 +19,7 @@ from modelyard.client import credentials, layouts
 from modelyard.client.files import Files
 from modelyard.disk import write_privately
 from modelyard.domain.chunks import Extent
-from modelyard.domain.transfers import Layout
+from modelyard.domain.sessions import Layout
 from modelyard.domain.versions import Version
 from modelyard.packing.blocks import Block, Counterparts
 

@@ -16,7 +16,7 @@ from blake3 import blake3
 from modelyard.client.files import Files
 from modelyard.disk import holding_off_writers
 from modelyard.domain.chunks import Extent, cut
-from modelyard.domain.transfers import Layout
+from modelyard.domain.sessions import Layout
 from modelyard.errors import InvalidModel
 from modelyard.packing.blocks import Block
 from modelyard.packing.header import Data

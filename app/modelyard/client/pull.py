@@ -19,7 +19,7 @@ from modelyard.client.held import WORTHWHILE_BYTES, Held
 from modelyard.client.sessions import Progress
 from modelyard.client.transport import PARALLEL, Transport
 from modelyard.disk import flush, locking
-from modelyard.domain.transfers import Layout
+from modelyard.domain.sessions import Layout
 from modelyard.domain.versions import FileInfo, Version
 from modelyard.errors import DamagedData, DigestMismatch, NotFound
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from modelyard.client.chunks import Sender
 from modelyard.client.transport import PARALLEL, Transport
-from modelyard.domain.transfers import Commit, Layout, Upload
+from modelyard.domain.sessions import Commit, Layout, Upload
 from modelyard.domain.versions import Version
 from modelyard.errors import DamagedData, ModelyardError, QuotaExceeded, StorageFull, TooLarge
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from modelyard.domain.description import ROOT, Layer, Port, Tensor, show_shape
 from modelyard.domain.diff import Diff
-from modelyard.domain.promotion import Rules
+from modelyard.domain.gates import Rules
 
 COMPATIBILITY = {True: "Compatible", False: "Breaks callers", None: "Compatibility unknown"}
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from blake3 import blake3
 
 from modelyard.domain.chunks import Extent, Span, cut
-from modelyard.domain.transfers import Layout
+from modelyard.domain.sessions import Layout
 from modelyard.formats import values
 from modelyard.formats.base import Data, File
 from modelyard.formats.inspection import Inspection

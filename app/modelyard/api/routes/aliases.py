@@ -16,10 +16,10 @@ from modelyard.api.dependencies import (
 )
 from modelyard.api.preconditions import Expected, tagged
 from modelyard.api.threads import urgent
+from modelyard.domain.aliases import Move, Promotion
 from modelyard.domain.names import parse_ref
 from modelyard.domain.paging import Page
 from modelyard.domain.preconditions import Precondition
-from modelyard.domain.promotion import Move, Promotion
 from modelyard.services.aliases import moves
 
 router = APIRouter(tags=["Aliases and gates"])

@@ -11,8 +11,8 @@ from modelyard.api.dependencies import (
     whole,
 )
 from modelyard.api.preconditions import Expected
+from modelyard.domain.gates import Approval
 from modelyard.domain.paging import Page
-from modelyard.domain.promotion import Approval
 from modelyard.services.aliases import approvals
 
 router = APIRouter(tags=["Aliases and gates"])

@@ -2,7 +2,7 @@ from fastapi import APIRouter, Request, Response
 
 from modelyard.api.dependencies import VERSION, Caller, Ctx, Hex, Name, Ref
 from modelyard.api.sending import download_route, send, version_headers
-from modelyard.domain.transfers import Layout
+from modelyard.domain.sessions import Layout
 from modelyard.services.versions import downloads
 
 router = APIRouter(tags=["Downloads"])

@@ -15,8 +15,8 @@ from modelyard.api.dependencies import (
 )
 from modelyard.api.preconditions import Expected, tagged
 from modelyard.api.routes.retention import Future
+from modelyard.domain.gates import Gate, Rules, parse_metric_rule
 from modelyard.domain.paging import Page
-from modelyard.domain.promotion import Gate, Rules, parse_metric_rule
 from modelyard.services.aliases import gates
 
 router = APIRouter(tags=["Aliases and gates"])

@@ -16,7 +16,7 @@ from modelyard.api.routes.push import FilesQuery, IdempotencyKey
 from modelyard.api.threads import look_up, run_admitted
 from modelyard.domain.chunks import CHUNK_SIZE, Extent
 from modelyard.domain.options import PushOptions
-from modelyard.domain.transfers import Commit, Layout, Upload
+from modelyard.domain.sessions import Commit, Layout, Upload
 from modelyard.errors import InvalidRequest, TooLarge
 from modelyard.runtime import costs
 from modelyard.services.push import publish, sessions

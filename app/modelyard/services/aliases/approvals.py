@@ -11,9 +11,9 @@ from typing import NamedTuple
 from modelyard.catalog import events, gates, models, versions
 from modelyard.catalog.database import Connection
 from modelyard.domain.access import Actor, Role
+from modelyard.domain.gates import Approval
 from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.preconditions import UNCONDITIONAL, Precondition
-from modelyard.domain.promotion import Approval
 from modelyard.errors import Forbidden, NotFound
 from modelyard.runtime.context import Context
 from modelyard.services.access.changes import changing_access

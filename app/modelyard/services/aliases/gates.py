@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from modelyard.catalog import events, gates
 from modelyard.domain.access import Actor, Role
+from modelyard.domain.gates import Gate, Rules, parse_license, parse_metric_name
 from modelyard.domain.names import Subject, split_subject
 from modelyard.domain.options import parse_tag_filter
 from modelyard.domain.preconditions import UNCONDITIONAL, Precondition
-from modelyard.domain.promotion import Gate, Rules, parse_license, parse_metric_name
 from modelyard.errors import Conflict, InvalidRequest, NotFound
 from modelyard.runtime.context import Context
 from modelyard.services.access import permissions

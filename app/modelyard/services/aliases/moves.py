@@ -10,12 +10,13 @@ from modelyard.catalog.reservations import Reservation
 from modelyard.catalog.trash import Status
 from modelyard.catalog.versions import Located
 from modelyard.domain.access import Actor, Role
+from modelyard.domain.aliases import Move, Promotion
 from modelyard.domain.clock import now
 from modelyard.domain.diff import Snapshot
+from modelyard.domain.gates import Check, evaluate
 from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.preconditions import UNCONDITIONAL, Precondition, revision
-from modelyard.domain.promotion import Check, Move, Promotion, evaluate
 from modelyard.domain.states import LIVE
 from modelyard.domain.versions import Version
 from modelyard.errors import Conflict, Forbidden, GateFailed, InvalidRequest, NotFound

@@ -11,7 +11,7 @@ from itertools import accumulate
 
 from modelyard.domain.chunks import CHUNK_SIZE, MIN_OWN_CHUNK, Extent
 from modelyard.domain.description import OPAQUE, Placement
-from modelyard.domain.transfers import Layout
+from modelyard.domain.sessions import Layout
 from modelyard.errors import InvalidModel
 from modelyard.formats import File, Inspection, cutting, digests, dtypes, hadoop
 from modelyard.formats.base import MAX_STRUCTURE_BYTES

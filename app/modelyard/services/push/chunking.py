@@ -7,7 +7,7 @@ from itertools import compress
 from modelyard.catalog import chunks, sessions
 from modelyard.catalog.chunks import Chunk
 from modelyard.domain.chunks import Extent
-from modelyard.domain.transfers import Layout
+from modelyard.domain.sessions import Layout
 from modelyard.errors import NotFound, StorageFull
 from modelyard.formats.cutting import Plan
 from modelyard.runtime.context import Context, logging_failure

@@ -19,7 +19,7 @@ from modelyard.domain.chunks import CHUNK_SIZE
 from modelyard.domain.clock import now
 from modelyard.domain.names import ModelName
 from modelyard.domain.options import PushOptions
-from modelyard.domain.transfers import Layout
+from modelyard.domain.sessions import Layout
 from modelyard.formats.hollow import ValuesNeeded
 from modelyard.runtime.admission import Claim
 from modelyard.runtime.context import Context, logging_failure

@@ -15,7 +15,7 @@ from modelyard.domain.chunks import CHUNK_SIZE
 from modelyard.domain.clock import now
 from modelyard.domain.names import ModelName
 from modelyard.domain.paths import PathSet
-from modelyard.domain.transfers import Commit, Layout, Upload
+from modelyard.domain.sessions import Commit, Layout, Upload
 from modelyard.errors import (
     Conflict,
     DigestMismatch,

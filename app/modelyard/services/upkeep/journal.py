@@ -8,9 +8,9 @@ from datetime import datetime
 from modelyard.catalog import aliases, journal, models, store_link, subjects, versions
 from modelyard.catalog.database import Connection
 from modelyard.catalog.subjects import State
+from modelyard.domain.aliases import Move
 from modelyard.domain.events import Event
 from modelyard.domain.names import ModelName
-from modelyard.domain.promotion import Move
 from modelyard.domain.upkeep import Rebuilt
 from modelyard.errors import DamagedData, NotFound, Unavailable
 from modelyard.runtime.context import Context

@@ -16,7 +16,7 @@ from modelyard.domain.chunks import CHUNK_SIZE, ChunkName, Extent, reach
 from modelyard.domain.description import OPAQUE
 from modelyard.domain.names import ModelName, Ref
 from modelyard.domain.paths import parse_path
-from modelyard.domain.transfers import Layout
+from modelyard.domain.sessions import Layout
 from modelyard.errors import NotFound, SeveralFiles
 from modelyard.formats.base import Data, Stream
 from modelyard.runtime.context import Context

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict
 from datetime import timedelta
 
-from modelyard.catalog import adapters, aliases, events, models, retention, trash
+from modelyard.catalog import aliases, events, models, peft, retention, trash
 from modelyard.catalog.database import Connection
 from modelyard.catalog.trash import Status
 from modelyard.domain.access import Actor, Role
@@ -124,7 +124,7 @@ def _expired(db: Connection, name: ModelName, model_id: int, rule: Retention) ->
         *aliases.of_model(db, model_id).values(),
         *aliases.rollback_targets(db, model_id).values(),
     }
-    needed |= adapters.needing(db, name, model_id).keys()
+    needed |= peft.needing(db, name, model_id).keys()
     recent = now() - timedelta(days=rule.keep_days) if rule.keep_days else now()
     return [
         status

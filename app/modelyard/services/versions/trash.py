@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from modelyard.catalog import adapters, aliases, events, models, namespaces, trash, versions
+from modelyard.catalog import aliases, events, models, namespaces, peft, trash, versions
 from modelyard.catalog.database import Connection
 from modelyard.catalog.trash import Status
 from modelyard.domain.access import Actor, Role
@@ -61,7 +61,7 @@ def _require_unneeded(
         )
     if force:
         return
-    for number, (adapter, alias) in adapters.needing(db, name, model_id).items():
+    for number, (adapter, alias) in peft.needing(db, name, model_id).items():
         if number in numbers:
             readable = namespaces.scope(db, actor)
             visible = readable is None or adapter.namespace in readable.values()

@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Response
 
 from modelyard.api.dependencies import MODEL
+from modelyard.domain.gates import Check
 from modelyard.domain.names import parse_new_ref, parse_ref
-from modelyard.domain.promotion import Check
 from modelyard.errors import Conflict, Forbidden, GateFailed, InvalidRequest, NotFound
 from modelyard.services.aliases import moves
 from modelyard.web.pages.subject import Shown

@@ -7,8 +7,8 @@ from fastapi import Depends, Request, Response
 
 from modelyard.api.dependencies import Caller, Ctx, Name
 from modelyard.domain.access import Actor, Role
+from modelyard.domain.gates import Gate
 from modelyard.domain.names import ModelName, parse_ref
-from modelyard.domain.promotion import Gate
 from modelyard.domain.versions import Model, Version
 from modelyard.formats.registry import FORMATS
 from modelyard.runtime.context import Context

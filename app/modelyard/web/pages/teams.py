@@ -7,8 +7,8 @@ from fastapi import APIRouter, Request, Response
 from modelyard.api.dependencies import NAMESPACE, Caller, Ctx, Id, NamespaceName, Text
 from modelyard.domain.access import Role
 from modelyard.domain.events import EventType
+from modelyard.domain.gates import Rules
 from modelyard.domain.paging import Window
-from modelyard.domain.promotion import Rules
 from modelyard.services.access import groups, namespaces, tokens, users
 from modelyard.services.aliases import gates
 from modelyard.services.events import webhooks

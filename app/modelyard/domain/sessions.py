@@ -1,4 +1,4 @@
-"""What client and server tell each other, so that only the chunks that are new need to move."""
+"""What client and server tell each other in an upload session."""
 
 from dataclasses import dataclass
 
