@@ -50,7 +50,8 @@ def modelyard(url, models, versions):
             return (make(*each) for each in _each(models, versions))
 
         add("models", (
-            {"id": base + m, "name": f"seed/m{m:06}", "latest": versions, "last_number": versions}
+            {"id": base + m, "latest": versions, "last_number": versions}
+            | dict.fromkeys(["name", "search_text"], f"seed/m{m:06}")
             for m in range(models)
         ))  # fmt: skip
         add("versions", rows(lambda i, m, n, tags: {

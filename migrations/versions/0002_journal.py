@@ -82,7 +82,7 @@ def upgrade() -> None:
     op.create_index("ix_tokens_parent_id", "tokens", ["parent_id"])
     op.create_index("ix_models_updated_at_id", "models", ["updated_at", "id"])
     op.create_index("ix_versions_model_id_files_digest", "versions", ["model_id", "files_digest"])
-    facets = ["model_id", "number", "format", "license", "task", "parameter_count", "size"]
+    facets = ["model_id", "number", "id", "format", "license", "task", "parameter_count", "size"]
     op.create_index("ix_versions_facets", "versions", facets)
     op.create_index("ix_versions_pack_at", "versions", ["pack_at"])
     op.create_index("ix_chunks_base_id", "chunks", ["base_id"])

@@ -39,9 +39,13 @@ _ORDERS: dict[ModelOrder, tuple[sa.ColumnElement[Any], bool]] = {
 def _models(wanted: Search, allowed: Scope) -> _Query:
     query = sa.select(models.c.id).select_from(models.outerjoin(versions, _LATEST))
     for word in wanted.words:
-        query = query.where(
-            models.c.search_text.contains(word, autoescape=True) | search.mentions(word)
+        # Apart from the join, so that only the matching models are joined to their versions.
+        by_model = sa.select(models.c.id).where(
+            models.c.search_text.contains(word, autoescape=True)
         )
+        by_version = sa.select(models.c.id).join(versions, _LATEST).where(search.mentions(word))
+        either = sa.union(by_model.correlate(None), by_version.correlate(None))
+        query = query.where(models.c.id.in_(either))
     others = []
     for group in wanted.terms:
         # By the model's own row, which is quicker, and holds for one that has no version.
@@ -100,7 +104,9 @@ def tally(db: Connection, wanted: Search, allowed: Scope, *, of_models: bool, ta
             if row[name]:
                 facets[name].values[row[name]] += row["results"]
     if tags:
-        found = db.scalars(query.with_only_columns(versions.c.tags).limit(MOST_TAGGED))
+        # With no more than there are, the database stops at the last instead of reading on.
+        tagged = query.with_only_columns(versions.c.tags).limit(min(total, MOST_TAGGED))
+        found = db.scalars(tagged)
         pairs = Counter(f"{key}={value}" for each in found if each for key, value in each.items())
         facets["tag"] = Counts(pairs, total > MOST_TAGGED)
     return Tally(min(total, most), total > most, facets)

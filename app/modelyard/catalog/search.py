@@ -90,9 +90,9 @@ class _Filter(NamedTuple):
 
     def holds(self) -> _Condition:
         """Like `passes`, where so many versions are asked about that such a join is better."""
-        if self.row_test is not None:
-            return self.row_test
         own = self.ids.selected_columns[0]
+        if own is versions.c.id and self.ids.whereclause is not None:
+            return self.ids.whereclause  # Without hints, so that the planner knows how many pass.
         return self.ids.where(own == versions.c.id).correlate_except(own.table).exists()
 
 

@@ -247,6 +247,7 @@ versions = Table(
         "ix_versions_facets",
         "model_id",
         "number",
+        "id",
         "format",
         "license",
         "task",
