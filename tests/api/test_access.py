@@ -35,7 +35,7 @@ BODIES = {
 FOR_WRITERS = {
     *("push", "reweight", "quantize", "edit_model", "edit_version", "set_alias", "roll_back"),
     *("remove_alias", "approve", "withdraw_approval", "create_model"),
-    *("begin_upload", "put_chunk", "commit_upload", "cancel_upload"),
+    *("begin_upload", "put_chunk", "put_packed_chunk", "commit_upload", "cancel_upload"),
 }
 MAINTAINERS_READ = {
     *("list_members", "get_member", "list_groups", "get_group"),

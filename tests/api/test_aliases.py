@@ -1,4 +1,3 @@
-import pickle
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -67,7 +66,7 @@ def test_rollbacks_walk_back_and_history_knows_every_moment(registry):
 
 def test_a_refusal_lists_every_failed_rule_and_a_dry_run_agrees(registry):
     registry.publish(model_bytes("mlp"), alias="prod", metric=["accuracy=0.92", "loss=1"])
-    bad = {"m": model_bytes("nan_weights"), "other.pt": pickle.dumps({})}
+    bad = {"m": model_bytes("nan_weights"), "other.so": bytes(range(256))}
     registry.publish(bad, metric=["accuracy=0.9", "loss=2"], tag="data=old")
     registry.publish(
         model_bytes("compacted"), metric=["accuracy=0.91", "loss=0.5"], tag=["data=new", "owner=x"]

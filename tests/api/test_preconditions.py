@@ -45,7 +45,7 @@ def test_a_change_or_removal_of_something_that_has_changed_is_refused(four):
 
 def test_every_route_that_replaces_or_removes_takes_the_precondition(local):
     # What these name never changes once it is there, or must not be there yet.
-    immutable = {"put_chunk", "cancel_upload", "create_model", "remove_webhook"}
+    immutable = {"put_chunk", "put_packed_chunk", "cancel_upload", "create_model", "remove_webhook"}
     lacking = {
         operation["operationId"]
         for methods in local.get(f"{local.url}/openapi.json").json()["paths"].values()
