@@ -100,6 +100,9 @@ def test_retention_spares_what_is_named_or_needed_for_a_rollback(registry):
     collect(registry.ctx)
     assert numbers(registry) == [7, 4, 3, 1]
 
+    registry.call("POST", f"{M}/versions/5/restore")
+    assert collect(registry.ctx).expired_versions == []
+
 
 def test_a_quota_counts_stored_bytes(registry):
     registry.call("PUT", "/namespaces/team", quota=len(MLP) + 10)

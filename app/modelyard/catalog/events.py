@@ -65,6 +65,13 @@ def of_version(db: Connection, model: str, number: int, type: EventType) -> list
     return [Event(*row) for row in db.execute(query.order_by(events.c.id))]
 
 
+def trashed_by(db: Connection, model: str, actor: str) -> set[int]:
+    """The numbers of the versions that this actor has ever moved to the trash."""
+    query = sa.select(events.c.version).filter_by(model=model)
+    done = unindexed(events.c.type) == "version.trashed", unindexed(events.c.actor) == actor
+    return set(db.scalars(query.where(*done)))
+
+
 def page(
     db: Connection,
     wanted: EventFilter,

@@ -125,6 +125,7 @@ def _expired(db: Connection, name: ModelName, model_id: int, rule: Retention) ->
         *aliases.rollback_targets(db, model_id).values(),
     }
     needed |= peft.needing(db, name, model_id).keys()
+    needed |= events.trashed_by(db, str(name), SYSTEM)  # If one is live, someone wanted it back.
     recent = now() - timedelta(days=rule.keep_days) if rule.keep_days else now()
     return [
         status
