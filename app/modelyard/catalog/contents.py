@@ -190,10 +190,9 @@ def _file(row: Any) -> StoredFile:
 
 
 def _layer(row: Any) -> Layer:
-    fields = row._mapping
-    layer = Layer(**{name: fields[name] for name in _LAYER_FIELDS})
-    layer.inputs = [Edge(**edge) for edge in row.inputs]
-    return layer
+    fields = dict(zip(_LAYER_FIELDS, row, strict=False))
+    fields["inputs"] = [Edge(**edge) for edge in fields["inputs"]]
+    return Layer(**fields)
 
 
 def _tensor(row: Any) -> StoredTensor:

@@ -36,14 +36,14 @@ _ORDERS: dict[ModelOrder, tuple[sa.ColumnElement[Any], bool]] = {
 }
 
 
-def _models(wanted: Search, allowed: Scope) -> _Query:
+def _models(db: Connection, wanted: Search, allowed: Scope) -> _Query:
     query = sa.select(models.c.id).select_from(models.outerjoin(versions, _LATEST))
     for word in wanted.words:
         # Apart from the join, so that only the matching models are joined to their versions.
         by_model = sa.select(models.c.id).where(
             models.c.search_text.contains(word, autoescape=True)
         )
-        by_version = sa.select(models.c.id).join(versions, _LATEST).where(search.mentions(word))
+        by_version = sa.select(models.c.id).join(versions, _LATEST).where(search.mentions(db, word))
         either = sa.union(by_model.correlate(None), by_version.correlate(None))
         query = query.where(models.c.id.in_(either))
     others = []
@@ -65,7 +65,8 @@ def find_models(
     db: Connection, wanted: Search, allowed: Scope, order: ModelOrder, window: Window
 ) -> Page[Model]:
     column, descending = _ORDERS[order]
-    query, key = _models(wanted, allowed).add_columns(column.label("key")), (column, models.c.id)
+    query = _models(db, wanted, allowed).add_columns(column.label("key"))
+    key = (column, models.c.id)
     if after := window.after(str if order in ("changed", "name") else int, int):
         value, model_id = after
         last = sa.literal(_time(value) if order == "changed" else value, column.type)
@@ -87,7 +88,7 @@ def _time(text: str) -> datetime:
 
 
 def tally(db: Connection, wanted: Search, allowed: Scope, *, of_models: bool, tags: bool) -> Tally:
-    query = _models(wanted, allowed) if of_models else search.plan(db, wanted, allowed)
+    query = _models(db, wanted, allowed) if of_models else search.plan(db, wanted, allowed)
     most = MOST_MODELS if of_models else MOST_VERSIONS
     owner = (models if of_models else versions).c.namespace_id
     values = (*versions.c["task", "license", "format"], owner, _SCALE.label("scale"))

@@ -92,7 +92,7 @@ class _Filter(NamedTuple):
         """Like `passes`, where so many versions are asked about that such a join is better."""
         own = self.ids.selected_columns[0]
         if own is versions.c.id and self.ids.whereclause is not None:
-            return self.ids.whereclause  # Without hints, so that the planner knows how many pass.
+            return self.ids.whereclause.is_(True)  # It uses no index, yet keeps its estimate.
         return self.ids.where(own == versions.c.id).correlate_except(own.table).exists()
 
 
@@ -158,9 +158,12 @@ def tests(wanted: Search) -> list[_Condition]:
     return [each.holds() for each in (*map(_having, wanted.terms), *_range_filters(wanted))]
 
 
-def mentions(word: str) -> _Condition:
+def mentions(db: Connection, word: str) -> _Condition:
     """Whether a row of `versions` has a word in its own text. The index spares reading most."""
-    return sa.and_(*(_having([term]).holds() for term in search.word_terms(word)[-1:]), _says(word))
+    grams = [_having([term]) for term in search.word_terms(word)]
+    if (few := _fewest(db, grams)) is not None:
+        return versions.c.id.in_(few) & _says(word)
+    return sa.and_(*(each.holds() for each in grams[-1:]), _says(word))
 
 
 def _says(word: str) -> _Condition:
