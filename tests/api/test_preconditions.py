@@ -1,5 +1,7 @@
 """A change does what its author saw, or is refused."""
 
+import re
+
 import pytest
 
 from tests.support.messages import distinct_model
@@ -87,3 +89,21 @@ def test_an_approval_is_for_the_metrics_that_were_seen(four):
     four.call("PATCH", f"{M}/versions/1", metrics={"f1": 0.1})
     problem(reviewer.post(f"{M}/versions/1/approvals", headers=stale), 412)
     assert four.items(f"{M}/versions/1/approvals") == []
+
+
+def test_the_trash_acts_only_on_the_deletion_that_was_seen(four):
+    def shown():
+        page = four.get(f"{four.url}/trash").text
+        return {"If-Match": '"{}"'.format(*re.findall(r'/purge" data-revision="(\w+)"', page))}
+
+    number = four.publish(distinct_model(99))["number"]
+    version = f"{M}/versions/{number}"
+    four.call("DELETE", version)
+    stale = shown()
+    four.call("POST", f"{version}/restore")
+    four.call("DELETE", version)
+    for path in (f"{version}/purge", f"{M}/restore"):
+        problem(four.post(path, headers=stale), 412)
+    assert four.post(f"{M}/restore", headers=shown()).is_success
+    four.call("DELETE", version)
+    assert four.post(f"{version}/purge", headers=shown()).is_success

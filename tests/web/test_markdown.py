@@ -42,3 +42,7 @@ def test_a_card_keeps_its_words_and_none_of_its_html():
         assert wanted in html
     for unwanted in ("license", "note", "onclick", "<img", "<b>", "style"):
         assert unwanted not in html
+
+
+def test_a_card_with_an_absurd_character_number_is_shown_as_written():
+    assert "&lt;div&gt;&amp;#999" in markdown.card("<div>&#" + "9" * 5000, "/files")

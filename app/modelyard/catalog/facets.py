@@ -6,7 +6,6 @@ Counting stops at a limit, so that its cost does not grow with the catalog.
 import operator
 from collections import Counter
 from dataclasses import replace
-from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -17,12 +16,13 @@ from modelyard.catalog.database import Connection
 from modelyard.catalog.namespaces import Scope, within
 from modelyard.catalog.tables import models, namespaces, versions
 from modelyard.domain.facets import FACETS, SCALES, Counts, ModelOrder, Tally
+from modelyard.domain.options import parse_time
 from modelyard.domain.paging import Page, Window
 from modelyard.domain.search import Search
 from modelyard.domain.versions import Model
-from modelyard.errors import InvalidRequest
 
 MOST_MODELS, MOST_VERSIONS, MOST_TAGGED = 10_000, 1000, 500
+LONGEST_TAGS = 4000  # In characters. A version with more is left out of the count of tags.
 
 _Query = sa.Select[*tuple[Any, ...]]
 
@@ -69,7 +69,7 @@ def find_models(
     key = (column, models.c.id)
     if after := window.after(str if order in ("changed", "name") else int, int):
         value, model_id = after
-        last = sa.literal(_time(value) if order == "changed" else value, column.type)
+        last = sa.literal(parse_time(value) if order == "changed" else value, column.type)
         beyond = operator.lt if descending else operator.gt
         query = query.where(beyond(sa.tuple_(*key), sa.tuple_(last, sa.literal(model_id))))
     query = query.order_by(*(each.desc() if descending else each for each in key))
@@ -78,13 +78,6 @@ def find_models(
         lambda row: [row.key.isoformat() if order == "changed" else row.key, row.id],
         lambda rows: model_queries.load(db, [row.id for row in rows]),
     )
-
-
-def _time(text: str) -> datetime:
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        raise InvalidRequest("the cursor is not one that this list gave out") from None
 
 
 def tally(db: Connection, wanted: Search, allowed: Scope, *, of_models: bool, tags: bool) -> Tally:
@@ -106,8 +99,9 @@ def tally(db: Connection, wanted: Search, allowed: Scope, *, of_models: bool, ta
                 facets[name].values[row[name]] += row["results"]
     if tags:
         # With no more than there are, the database stops at the last instead of reading on.
-        tagged = query.with_only_columns(versions.c.tags).limit(min(total, MOST_TAGGED))
-        found = db.scalars(tagged)
-        pairs = Counter(f"{key}={value}" for each in found if each for key, value in each.items())
-        facets["tag"] = Counts(pairs, total > MOST_TAGGED)
+        long = sa.func.length(sa.cast(versions.c.tags, sa.Text)) > LONGEST_TAGS
+        read = long.label("long"), sa.case((~long, versions.c.tags)).label("tags")
+        found = db.execute(query.with_only_columns(*read).limit(min(total, MOST_TAGGED))).all()
+        pairs = Counter("=".join(pair) for row in found if row.tags for pair in row.tags.items())
+        facets["tag"] = Counts(pairs, total > MOST_TAGGED or any(row.long for row in found))
     return Tally(min(total, most), total > most, facets)

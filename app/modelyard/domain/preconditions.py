@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pydantic_core import to_json
 
 from modelyard.domain.access import Token
+from modelyard.domain.trash import Trashed
 from modelyard.domain.versions import Model, Version
 from modelyard.errors import PreconditionFailed
 
@@ -23,6 +24,8 @@ def revision(record: object) -> str:
             record = record.id, record.description, record.tags, record.metrics
         case Model():
             record = record.name, record.description, record.tags, record.latest
+        case Trashed():
+            record = record.trashed_at
         case Token():
             record = record.id
     return hashlib.blake2b(to_json(record), digest_size=12).hexdigest()

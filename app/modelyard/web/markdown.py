@@ -82,9 +82,9 @@ def _render(parser: MarkdownIt, text: str, folder: str | None) -> Markup:
     try:
         tokens = parser.parse(text[:MAX_CHARACTERS])
         _adjust(tokens, folder)
-    except _TooCostly:
+        html = Markup(parser.renderer.render(tokens, parser.options, {}))
+    except (_TooCostly, ValueError):  # Python refuses a character's number of 4,300 digits.
         return Markup('<pre class="wrapped">{}</pre>').format(text)
-    html = Markup(parser.renderer.render(tokens, parser.options, {}))
     rest = text[MAX_CHARACTERS:]
     return html + Markup('<pre class="wrapped">{}</pre>').format(rest) if rest else html
 

@@ -39,9 +39,9 @@ def restore_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> Version:
 
 
 @router.post(VERSION + "/purge", status_code=204)
-def purge_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref) -> None:
+def purge_version(ctx: Ctx, actor: Caller, name: Name, ref: Ref, expected: Expected) -> None:
     """Destroy a version that is in the trash."""
-    trash.purge(ctx, actor, name, ref)
+    trash.purge(ctx, actor, name, ref, expected)
 
 
 @router.delete(MODEL, status_code=204)
@@ -53,9 +53,9 @@ def delete_model(
 
 
 @router.post(MODEL + "/restore")
-def restore_model(ctx: Ctx, actor: Caller, name: Name) -> Model:
+def restore_model(ctx: Ctx, actor: Caller, name: Name, expected: Expected) -> Model:
     """Bring back what was deleted last."""
-    return trash.restore_model(ctx, actor, name)
+    return trash.restore_model(ctx, actor, name, expected)
 
 
 @router.get("/trash")

@@ -1,6 +1,7 @@
 """The trash. A change is made in the catalog, and the outbox carries it to the store."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from modelyard.catalog import aliases, events, models, namespaces, peft, trash, versions
 from modelyard.catalog.database import Connection
@@ -61,23 +62,27 @@ def _require_unneeded(
         )
     if force:
         return
+    # Forcing passes both of these, so the refusal names both.
+    losses: list[str] = []
+    facts: dict[str, Any] = {}
     for number, (adapter, alias) in peft.needing(db, name, model_id).items():
         if number in numbers:
             readable = namespaces.scope(db, actor)
             visible = readable is None or adapter.namespace in readable.values()
             user = f"the adapter {adapter}@{alias}" if visible else "an adapter with an alias"
-            raise Conflict(
-                f"{name}@{number} is the base of {user}, which cannot be loaded without it; "
-                "force the deletion if you mean it",
-                needed_by=f"{adapter}@{alias}" if visible else None,
+            losses.append(
+                f"{name}@{number} is the base of {user}, which cannot be loaded without it"
             )
+            facts["needed_by"] = f"{adapter}@{alias}" if visible else None
+            break
     targets = aliases.rollback_targets(db, model_id)
     if needing := [alias for alias in present if targets.get(alias) in numbers]:
-        raise Conflict(
-            f"a rollback of {', '.join(needing)} would return to {name}@{targets[needing[0]]}; "
-            "force the deletion if you mean it",
-            rollback_target_of=needing,
+        losses.append(
+            f"a rollback of {', '.join(needing)} would return to {name}@{targets[needing[0]]}"
         )
+        facts["rollback_target_of"] = needing
+    if losses:
+        raise Conflict("; ".join([*losses, "force the deletion if you mean it"]), **facts)
 
 
 def restore_version(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Version:
@@ -89,7 +94,9 @@ def restore_version(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> Ve
         return versions.get(tx, name, ref)
 
 
-def restore_model(ctx: Context, actor: Actor, name: ModelName) -> Model:
+def restore_model(
+    ctx: Context, actor: Actor, name: ModelName, expected: Precondition = UNCONDITIONAL
+) -> Model:
     """Bring back the versions that were deleted last, and together."""
     with ctx.db.write() as tx:
         model_id = _begin(tx, actor, name)
@@ -97,19 +104,23 @@ def restore_model(ctx: Context, actor: Actor, name: ModelName) -> Model:
         if not trashed:
             raise NotFound(f"nothing of {name} is in the trash", missing="version")
         last = max(each.trashed_at or now() for each in trashed)
+        expected.check(f"the last deletion in {name}", last)
         change(
             tx, actor.name, model_id, [each for each in trashed if each.trashed_at == last], LIVE
         )
         return models.get(tx, name)
 
 
-def purge(ctx: Context, actor: Actor, name: ModelName, ref: Ref) -> None:
+def purge(
+    ctx: Context, actor: Actor, name: ModelName, ref: Ref, expected: Precondition = UNCONDITIONAL
+) -> None:
     """Destroy a version in the trash without waiting for its time."""
     with ctx.db.write() as tx:
         model_id = _begin(tx, actor, name)
         status = trash.find(tx, model_id, ref)
         if status is None or status.state not in (TRASHED, PURGED):
             raise Conflict(f"{versions.locate(tx, name, ref)} is not in the trash; delete it first")
+        expected.check(f"the deletion of {status}", status.trashed_at)
         change(tx, actor.name, model_id, [status] if status.state == TRASHED else [], PURGED)
 
 

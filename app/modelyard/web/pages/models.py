@@ -13,7 +13,7 @@ from modelyard.web.pages.subject import Shown
 
 router = APIRouter()
 
-VERSIONS, MOVES, PLOTTED = 20, 20, 200
+VERSIONS, MOVES, PLOTTED, METRICS = 20, 20, 200, 200
 
 
 @router.get(MODEL + "/versions")
@@ -22,7 +22,7 @@ def versions_page(shown: Shown, cursor: str | None = None, metric: Text = "") ->
     page = queries.list_versions(*whose, Window(VERSIONS, cursor))
     recent = browsing.recent_metrics(*whose, page.items[0].number, PLOTTED) if page.items else {}
     used = Counter(key for found in recent.values() for key in found)
-    metrics = [key for key, _ in used.most_common()]
+    metrics = [key for key, _ in used.most_common(METRICS)]
     metric = metric if metric in used else next(iter(metrics), "")
     series = [(number, found[metric]) for number, found in recent.items() if metric in found]
     plot = charts.line(series) if series else None

@@ -1,6 +1,7 @@
 """The tabs that say what a version is: its overview, its files and its lineage."""
 
 import posixpath
+from contextlib import suppress
 from dataclasses import asdict
 from urllib.parse import quote
 
@@ -32,11 +33,16 @@ def overview_page(shown: Shown, request: Request) -> Response:
     aliases = sorted(shown.model.aliases if whole else version.aliases, key=FEATURED.__ne__)
     ref = FEATURED if whole and FEATURED in version.aliases else version.number
     readme = (file.path for file in version.files if file.path.lower() == "readme.md")
+    placed = []
+    for alias in aliases[:ALIASES]:
+        with suppress(NotFound):  # It was removed just now.
+            placed.append(moves.look_up(*shown.key[:3], alias, None))
     return shown.render(
         "model/overview",
         whole=whole,
         card=(version.card and version.card.path) or next(readme, None),
-        placed=[moves.look_up(*shown.key[:3], alias, None) for alias in aliases[:ALIASES]],
+        placed=placed,
+        more_aliases=len(aliases[ALIASES:]),
         parents=queries.list_relatives(*shown.key, Window(PARENTS), children=False),
         approvals=approvals.list_approvals(*shown.key),
         snippets=snippets(version, ref, str(request.base_url).rstrip("/")),

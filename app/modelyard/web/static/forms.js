@@ -57,9 +57,10 @@ async function send(form, query = "") {
   } catch (error) {
     const { rollback_target_of: aliases, needed_by: adapter } = error.problem ?? {};
     if (query || (!aliases && adapter === undefined)) throw error;
-    const loss = aliases
-      ? `A rollback of ${aliases.join(" or ")} would return to it. While it is in the trash, that rollback fails.`
-      : `It is the base of ${adapter ?? "an adapter"}, which cannot be loaded without it.`;
+    const loss = [
+      aliases && `A rollback of ${aliases.join(" or ")} would return to it. While it is in the trash, that rollback fails.`,
+      adapter !== undefined && `It is the base of ${adapter ?? "an adapter"}, which cannot be loaded without it.`,
+    ].filter(Boolean).join(" ");
     return (await confirmed("This version is still needed", loss, "Delete it anyway")) && send(form, "?force=true");
   }
 }
