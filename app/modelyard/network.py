@@ -91,7 +91,8 @@ def _connect(origin: str, connections: int) -> urllib3.PoolManager:
     if not (proxy := _proxy_for(origin)):
         return urllib3.PoolManager(**options)
     if proxy.auth:
-        options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth))
+        auth = unquote(proxy.auth.encode(), "latin-1")  # As urllib3 encodes it, so bytes survive.
+        options["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=auth)
     if proxy.scheme == "https":
         options["proxy_ssl_context"] = tls_context()
     return urllib3.ProxyManager(f"{proxy.scheme}://{proxy.netloc}", **options)
@@ -130,7 +131,9 @@ def tls_context() -> ssl.SSLContext:
                 else:
                     context.load_verify_locations(cafile=place)
             except OSError:
-                raise InvalidSetup(f"{variable} names {place}, which has no certificates") from None
+                raise InvalidSetup(
+                    f"{variable} names {place}, which is no readable PEM file"
+                ) from None
     return context
 
 
@@ -143,6 +146,8 @@ def _explain(origin: str, failure: Exception) -> NoAnswer:
         cause, lasting = f"{cause}; to trust a private authority, set SSL_CERT_FILE", True
     # http.client tells of a proxy's refusal, such as a wrong password, in no other way.
     lasting |= cause.startswith("Tunnel connection failed: 4")
+    if cause.startswith("Tunnel connection failed: 407"):
+        cause += "; check the user and password in the proxy variable"
     error = NoAnswer(f"cannot reach {origin}{through}: {cause}")
     error.sent = not isinstance(failure, exceptions.ConnectTimeoutError)
     error.lasting = lasting

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -311,3 +312,29 @@ def test_a_chunk_that_outlasts_its_upload_touches_no_other(registry):
     with pytest.raises(NotFound, match="ended"):
         sessions.put_chunk(registry.ctx, slot, [b"late"])
     assert list(registry.read("/models/other/net/versions/1/layout")["chunks"].values()) == [15]
+
+
+def test_files_that_were_cut_at_even_steps_count_once_against_the_quota(registry):
+    """That is how a browser cuts them."""
+    data = large(3)["model.safetensors"]
+    registry.call("PUT", "/namespaces/team", quota=4 * MB)
+
+    def upload(data):
+        digest = blake3(data).hexdigest()
+        files = {"model.safetensors": [[digest, 0, len(data)]]}
+        layout = {"chunks": {digest: len(data)}, "files": files}
+        begun = registry.post(f"{M}/uploads", json={"layout": layout, "options": {}})
+        if not begun.is_success:
+            return begun
+        path = f"{M}/uploads/{begun.json()['id']}"
+        registry.put(f"{path}/chunks/{digest}", content=data).raise_for_status()
+        return registry.post(f"{path}/commit")
+
+    assert upload(data).json()["version"]["number"] == 1
+    for _ in range(200):
+        if (used := registry.read("/namespaces/team/usage")["quota_bytes"]) == len(data):
+            break
+        time.sleep(0.05)
+    assert used == len(data)
+    assert registry.get(f"{M}/versions/1/content").content == data
+    problem(upload(large(2)["model.safetensors"]), 507, "quota_exceeded")

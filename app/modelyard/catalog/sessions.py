@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from modelyard.catalog.chunks import Chunk
 from modelyard.catalog.database import Connection
-from modelyard.catalog.tables import chunks, leases, sessions, uploads
+from modelyard.catalog.tables import chunks, leases, sessions, uploads, version_chunks
 from modelyard.domain.access import Actor
 from modelyard.domain.clock import now
 from modelyard.domain.names import ModelName
@@ -71,6 +71,13 @@ def progress(db: Connection, upload: str) -> Progress | None:
 def leased(db: Connection, upload: str, digests: Sequence[str] | None = None) -> list[Chunk]:
     query = _LEASED if digests is None else _LEASED.where(chunks.c.digest.in_(digests))
     return [Chunk._make(row) for row in db.execute(query, {"upload": upload})]
+
+
+def unused(db: Connection, upload: str) -> dict[str, int]:
+    """The sizes, by digest, of the upload's chunks that no version has."""
+    used = sa.exists().where(version_chunks.c.chunk_id == chunks.c.id)
+    query = _LEASED.with_only_columns(*chunks.c["digest", "size"], maintain_column_froms=True)
+    return {row.digest: row.size for row in db.execute(query.where(~used), {"upload": upload})}
 
 
 def one_leased(db: Connection, upload: str, digest: str) -> tuple[Chunk, int] | None:

@@ -116,6 +116,8 @@ def _error(response: urllib3.BaseHTTPResponse, url: str) -> errors.ModelyardErro
     if response.headers.get("Content-Type") == "application/problem+json":
         return errors.from_problem(json.loads(response.data))
     status, moved = response.status, response.headers.get("Location")
+    if status == 407:
+        return errors.Unauthenticated("the proxy answered 407; check its user and password")
     kind = (
         errors.Unavailable
         if status >= 500 or status == 408

@@ -66,10 +66,15 @@ def give_up(ctx: Context, upload: str, *, free: bool) -> None:
     with ctx.db.write() as tx:
         leased = sessions.leased(tx, upload) if free else []
         chunks.release(tx, upload)
+    discard(ctx, upload, leased)
 
-    def discard() -> None:
+
+def discard(ctx: Context, upload: str, leased: Sequence[Chunk]) -> None:
+    """Free, in the background, those of an ended upload's chunks that nothing needs."""
+
+    def free() -> None:
         with logging_failure("freeing the chunks of an upload"):
             sweep.discard(ctx, [chunk.id for chunk in leased])
 
     if leased:
-        ctx.later(upload, discard)
+        ctx.later(upload, free)

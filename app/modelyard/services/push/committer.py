@@ -69,7 +69,9 @@ def _run(ctx: Context, model: ModelName, upload: str, buffers: Claim) -> None:
             outcome = {"error": {"code": error.code, "detail": error.detail, **error.facts}}
             release = isinstance(error, errors.InvalidModel)  # Otherwise they will be back.
         with ctx.db.write() as tx:
+            replaced = sessions.unused(tx, upload) if "number" in outcome else {}
             sessions.finish(tx, upload, outcome, release=release)
+        chunking.discard(ctx, upload, [each for each in coming.leased if each.digest in replaced])
 
 
 def _publish(ctx: Context, user: str, model: ModelName, upload: str, coming: Arrivals) -> Published:
@@ -84,7 +86,7 @@ def _publish(ctx: Context, user: str, model: ModelName, upload: str, coming: Arr
 
     def finish(spool: Spool) -> Published:
         # The key makes a commit that died after its push find that version again.
-        push = Push(coming.committer(), model, options, key or f"upload {upload}")
+        push = Push(coming.committer(), model, options, key or f"upload {upload}", session=upload)
         return publish.publish(ctx, push, spool, verified)
 
     with Spool(ctx) as spool, suppress(ValuesNeeded):

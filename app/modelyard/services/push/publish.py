@@ -13,6 +13,7 @@ from modelyard.catalog import (
     models,
     namespaces,
     reservations,
+    sessions,
     trash,
     usage,
     versions,
@@ -73,6 +74,8 @@ class Push:
     key: str | None = None
     precondition: Callable[[Connection, int], None] | None = None
     """Called with the model's id, under its lock, before a number is taken. It may refuse."""
+    session: str | None = None
+    """The upload session that brought the files."""
 
 
 def require_writer(ctx: Context, actor: Actor, model: ModelName) -> None:
@@ -157,7 +160,10 @@ def _store(
             tx, push.actor, push.model.namespace, Role.WRITER
         )
         upload = chunks.begin_upload(tx, ctx.settings.upload_time)
-        leased = lease(tx, upload, namespace_id, namespace, plan.layout.chunks)
+        # A browser cuts the files elsewhere. Its chunks give way to these, so they do not count.
+        sent = sessions.unused(tx, push.session) if push.session and namespace.quota else {}
+        replaced = sum(size for digest, size in sent.items() if digest not in plan.layout.chunks)
+        leased = lease(tx, upload, namespace_id, namespace, plan.layout.chunks, replaced)
     try:
         unsure = [chunk for chunk in leased if chunk.name not in verified]
         written = chunking.write(ctx, namespace.name, unsure, plan)
@@ -188,15 +194,20 @@ def _store(
 
 
 def lease(
-    tx: Connection, upload: str, namespace_id: int, namespace: Namespace, sizes: dict[str, int]
+    tx: Connection,
+    upload: str,
+    namespace_id: int,
+    namespace: Namespace,
+    sizes: dict[str, int],
+    replaced: int = 0,
 ) -> list[Chunk]:
     if namespace.quota is None:
         return chunks.lease(tx, upload, namespace_id, sizes)
     namespaces.lock(tx, namespace_id)
     before = usage.of(tx, {namespace_id: namespace.name}).quota_bytes
     leased = chunks.lease(tx, upload, namespace_id, sizes)
-    after = usage.of(tx, {namespace_id: namespace.name}).quota_bytes
-    if after > max(before, namespace.quota):
+    after = usage.of(tx, {namespace_id: namespace.name}).quota_bytes - replaced
+    if after > max(before - replaced, namespace.quota):
         raise QuotaExceeded(
             f"{namespace.name} would hold {after:,} bytes before packing, over its quota of "
             f"{namespace.quota:,}; purged versions free theirs at the next garbage collection"

@@ -37,6 +37,7 @@ export function ask(title, content, ...buttons) {
   const row = element("form", { method: "dialog", className: "row actions" }, ...buttons);
   const dialog = element("dialog", { ariaLabel: title }, element("h2", {}, title), ...content, row);
   buttons.at(-1).value = "yes";
+  if (buttons.length === 1) dialog.oncancel = (event) => event.preventDefault(); // Escape would lose a secret.
   document.body.append(dialog);
   dialog.showModal();
   return new Promise((resolve) => {
